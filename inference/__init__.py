@@ -1,0 +1,3 @@
+"""Samplers, the chain driver and the checks."""
+
+from .slicing import UNIFORMS_PER_SLICE, Point, slice_line

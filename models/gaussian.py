@@ -1,0 +1,94 @@
+"""Dense Gaussian algebra, on rows that may be padded to a compiled size."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.scipy.linalg import solve_triangular
+
+from .runtime import Array
+
+# The least noise variance, as a share of the prior variance, at which Cholesky stays reliable.
+JITTER = 1e-10
+
+
+def with_noise(covariance: Array, variance: Array, real: Array) -> Array:
+    """K + diag(variance), with the identity on the padding, where `real` is 0.
+
+    A variance under `JITTER` times the prior's is raised to that.
+    """
+    noise = jnp.maximum(variance, JITTER * jnp.diagonal(covariance))
+    diagonal = jnp.where(real > 0, noise, 1.0)
+    return covariance * real[:, None] * real + jnp.eye(len(real)) * diagonal
+
+
+def cholesky(matrix: Array) -> Array:
+    """The lower factor, or NaN. The transpose is LAPACK's layout already, which saves a copy."""
+    return jax.lax.linalg.cholesky(matrix.T, symmetrize_input=False)
+
+
+def whiten(factor: Array, values: Array) -> Array:
+    return solve_triangular(factor, values, lower=True)
+
+
+def solve(factor: Array, values: Array) -> Array:
+    """K⁻¹ values, given the Cholesky factor of K."""
+    return solve_triangular(factor, whiten(factor, values), lower=True, trans=1)
+
+
+def inverse(factor: Array) -> Array:
+    """K⁻¹, given the Cholesky factor of K."""
+    root = whiten(factor, jnp.eye(len(factor)))
+    return root.T @ root
+
+
+def factored_log_density(factor: Array, residual: Array, real: Array) -> Array:
+    white = whiten(factor, residual * real)
+    log_determinant = 2 * jnp.log(jnp.diagonal(factor)).sum()
+    return -0.5 * (white @ white + log_determinant + real.sum() * jnp.log(2 * jnp.pi))
+
+
+@jax.custom_jvp
+def log_density(covariance: Array, residual: Array, real: Array) -> Array:
+    """log N(residual; 0, K) over the real rows, for K from `with_noise`."""
+    return factored_log_density(cholesky(covariance), residual, real)
+
+
+@log_density.defjvp
+def _log_density_jvp(primals: tuple, tangents: tuple) -> tuple:
+    # ½ tr((ααᵀ - K⁻¹) ∂K) costs half of differentiating through the factorisation.
+    covariance, residual, real = primals
+    factor = cholesky(covariance)
+    alpha = solve(factor, residual * real)
+    sensitivity = 0.5 * (jnp.outer(alpha, alpha) - inverse(factor))
+    change = (sensitivity * tangents[0]).sum() - alpha @ (tangents[1] * real)
+    return factored_log_density(factor, residual, real), change
+
+
+class Conditioned(NamedTuple):
+    """A zero-mean GP given noisy values. `cross` is the prior covariance, known rows by new."""
+
+    factor: Array
+    alpha: Array
+    real: Array
+
+    @classmethod
+    def on(cls, covariance: Array, residual: Array, real: Array) -> "Conditioned":
+        """`covariance` comes from `with_noise`."""
+        factor = cholesky(covariance)
+        return cls(factor, solve(factor, residual * real), real)
+
+    def mean(self, cross: Array) -> Array:
+        return self.alpha @ cross
+
+    def explained(self, cross: Array) -> Array:
+        """V such that the data remove VᵀV from the prior covariance."""
+        return whiten(self.factor, cross * self.real[:, None])
+
+    def variance(self, cross: Array, prior_variance: Array) -> Array:
+        return jnp.maximum(prior_variance - (self.explained(cross) ** 2).sum(axis=0), 0.0)
+
+    def leave_one_out(self) -> tuple[Array, Array]:
+        """Each row's error and predictive variance, given all the other rows."""
+        precision = (whiten(self.factor, jnp.eye(len(self.real))) ** 2).sum(axis=0)
+        return self.alpha / precision, 1 / precision

@@ -1,0 +1,80 @@
+"""Rows compressed to a triangular factor, which loses nothing that a linear model needs."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import lapack
+
+from .runtime import in_threads, row_blocks
+
+
+def triangular_factor(rows: np.ndarray) -> np.ndarray:
+    """R of the QR decomposition, with as many rows as the shorter side of `rows`."""
+    height = min(rows.shape)
+    if height == 0:
+        return rows[:0]
+    # The recursive routine is several times faster than `geqrf` on tall matrices.
+    packed, _, _ = lapack.dgeqrt(min(16, height), rows)
+    return np.triu(packed[:height])
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The factor R of `√weight · [1, X - x₀, y - y₀]`, where `origin` is `[x₀, y₀]`.
+
+    The origin is a row of the data, so columns far from zero keep their digits and a constant
+    column is exactly zero.
+    """
+
+    factor: np.ndarray
+    origin: np.ndarray
+    rows: int
+    log_weight: float = 0.0
+
+    @classmethod
+    def of(cls, X: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None) -> "Summary":
+        """Summarise at least one row. `weights` are precisions."""
+        origin = np.append(X[0], y[0])
+        width = len(origin) + 1
+
+        def factor(block: slice) -> np.ndarray:
+            rows = np.empty((block.stop - block.start, width), order="F")
+            rows[:, 0] = 1.0
+            np.subtract(X[block], origin[:-1], out=rows[:, 1:-1])
+            rows[:, -1] = y[block] - origin[-1]
+            if weights is not None:
+                rows *= np.sqrt(weights[block])[:, None]
+            return triangular_factor(rows)
+
+        # Blocks that fit the processor's cache factorise fastest.
+        factors = in_threads(factor, row_blocks(len(y), max(2048, 16 * width)))
+        log_weight = 0.0 if weights is None else float(np.log(weights).sum())
+        return cls(triangular_factor(np.vstack(factors)), origin, len(y), log_weight)
+
+    def moved_to(self, origin: np.ndarray) -> "Summary":
+        factor = self.factor.copy()
+        factor[0, 1:] += factor[0, 0] * (self.origin - origin)
+        return replace(self, factor=factor, origin=origin)
+
+    def merge(self, other: "Summary") -> "Summary":
+        stacked = np.vstack([self.factor, other.moved_to(self.origin).factor])
+        return Summary(
+            triangular_factor(stacked),
+            self.origin,
+            self.rows + other.rows,
+            self.log_weight + other.log_weight,
+        )
+
+    @property
+    def total_weight(self) -> float:
+        return float(self.factor[0, 0] ** 2)
+
+    @property
+    def means(self) -> np.ndarray:
+        """Weighted means of the columns of `[X, y]`."""
+        return self.origin + self.factor[0, 1:] / self.factor[0, 0]
+
+    @property
+    def sds(self) -> np.ndarray:
+        """Weighted standard deviations of the columns of `[X, y]`, dividing by the total weight."""
+        return np.linalg.norm(self.factor[1:, 1:], axis=0) / np.sqrt(self.total_weight)

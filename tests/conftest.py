@@ -1,0 +1,14 @@
+import os
+from pathlib import Path
+
+import jax
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+# Workers share compiled code, in a folder of their own so that the user's cache stays untouched.
+CACHE = Path(__file__).parent.parent / ".pytest_cache" / "compiled"
+os.environ["PRIORLY_CACHE_DIR"] = str(CACHE / "command-line")
+jax.config.update("jax_compilation_cache_dir", str(CACHE / "library"))
+jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)

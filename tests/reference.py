@@ -1,0 +1,23 @@
+"""Public data with published answers, read in place from beside the checkout."""
+
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+FOLDER = Path(__file__).resolve().parents[2] / "shared" / "reference"
+
+
+def path(name, suffix=".csv"):
+    if not FOLDER.is_dir():
+        pytest.skip("the reference data (../shared/reference) is absent")
+    return FOLDER / f"{name}{suffix}"
+
+
+def table(name):
+    return pd.read_csv(path(name), float_precision="round_trip")
+
+
+def answers(name):
+    return json.loads(path(name, ".json").read_text())
