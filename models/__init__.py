@@ -15,3 +15,4 @@ from .runtime import (
     to_numpy,
 )
 from .summary import Summary
+from .flat import FlatModel
