@@ -1,0 +1,49 @@
+"""Everything between a user's file, frame or arrays and checked float64 arrays."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from .cells import as_numbers
+from .tables import chunks, read_table, write_csv
+
+if TYPE_CHECKING:
+    from .basis import PriorBasis
+    from .encoding import Encoding
+    from .fingerprints import fingerprint
+    from .preparation import prepare
+    from .rows import Rows
+    from .summaries import Summarized, summarize
+    from .survey import Input
+
+# Loaded on first use, so that reading a table does not wait for formulaic or JAX.
+_MODULES = {
+    "Encoding": "encoding",
+    "Input": "survey",
+    "PriorBasis": "basis",
+    "Rows": "rows",
+    "Summarized": "summaries",
+    "fingerprint": "fingerprints",
+    "prepare": "preparation",
+    "summarize": "summaries",
+}
+
+__all__ = [
+    "Encoding",
+    "Input",
+    "PriorBasis",
+    "Rows",
+    "Summarized",
+    "as_numbers",
+    "chunks",
+    "fingerprint",
+    "prepare",
+    "read_table",
+    "summarize",
+    "write_csv",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_MODULES[name]}", __name__), name)

@@ -1,0 +1,162 @@
+"""The columns that a formula's terms become, given each category's levels."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from itertools import product
+from math import prod
+
+import numpy as np
+import pandas as pd
+
+from priorly.models import InputError
+
+from .cells import level_value
+from .expressions import Expression
+from .formula import Term, require_width, term_name
+from .recipe import Recipe
+from .transforms import State
+from .values import Values
+
+# The products of these factors' columns, where a category leaves out its first level.
+Piece = frozenset[Expression]
+# One column of one factor: a level's indicator, or a column of a numeric factor.
+Atom = tuple[Expression, int]
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    term: Term
+    atoms: tuple[Atom, ...]
+
+
+class Design:
+    """`pieces` lists, for each term, the parts of its span that no earlier term has."""
+
+    def __init__(self, recipe: Recipe, levels: Mapping[str, Sequence[str]]) -> None:
+        self.recipe = recipe
+        self.levels = {
+            factor: levels[factor.sources[0]]
+            for factor in recipe.formula.factors
+            if recipe.is_category(factor)
+        }
+        self.pieces: dict[Term, list[Piece]] = {}
+        self.columns: list[Column] = []
+        spanned: set[Piece] = {frozenset()} if recipe.formula.intercept else set()
+        for term in recipe.formula.terms:
+            if recipe.model == "gp":
+                self._add(term, {term[0]: self.width(term[0]) == 2 and term[0] in self.levels})
+                continue
+            require_width(prod(self.width(factor) for factor in term) - 1)
+            self.pieces[term] = [piece for piece in self._span(term) if piece not in spanned]
+            spanned.update(self.pieces[term])
+            for block in self._blocks(self.pieces[term]):
+                self._add(term, block)
+        for name, count in Counter(column.name for column in self.columns).most_common(1):
+            if count > 1:
+                raise InputError(f"Two of the model's columns are named {name!r}. Rename one.")
+
+    def width(self, factor: Expression) -> int:
+        return len(self.levels[factor]) if factor in self.levels else factor.width or 1
+
+    def _span(self, term: Term) -> Iterator[Piece]:
+        """A category spans a constant and its contrasts, unless it has just one level."""
+        choices = [
+            ([factor] if self.width(factor) > 1 else []) + [None]
+            if factor in self.levels
+            else [factor]
+            for factor in term
+        ]
+        return (frozenset(filter(None, chosen)) for chosen in product(*choices))
+
+    def _blocks(self, pieces: list[Piece]) -> list[dict[Expression, bool]]:
+        """Pieces joined as formulaic joins them: `x` and `x:contrasts(a)` make `x:levels(a)`.
+
+        A block maps each of its factors to whether the first level is left out.
+        """
+        blocks: list[dict[Expression, bool]] = []
+        for piece in sorted(pieces, key=len):
+            block = {factor: factor in self.levels for factor in piece}
+            while joined := next(_joins(block, blocks), None):
+                smaller, factor = joined
+                blocks.remove(smaller)
+                block[factor] = False
+            blocks.append(block)
+        return blocks
+
+    def _add(self, term: Term, block: dict[Expression, bool]) -> None:
+        factors = [factor for factor in term if factor in block]
+        choices = [range(block[factor], self.width(factor)) for factor in factors]
+        require_width(len(self.columns) + prod(map(len, choices)))
+        # The first factor varies fastest, as in R and formulaic.
+        for chosen in product(*reversed(choices)):
+            atoms = tuple(zip(factors, reversed(chosen), strict=True))
+            name = ":".join(self._name(factor, at, block[factor]) for factor, at in atoms)
+            self.columns.append(Column(name or term_name(term), term, atoms))
+
+    def _name(self, factor: Expression, position: int, is_contrast: bool) -> str:
+        if factor in self.levels:
+            prefix = "T." if is_contrast and self.recipe.model == "linear" else ""
+            return f"{factor.name}[{prefix}{self.levels[factor][position]}]"
+        return factor.name if factor.width is None else f"{factor.name}[{position + 1}]"
+
+    def matrix(self, values: Values, states: Mapping[str, State]) -> np.ndarray:
+        """The encoded rows, which for plain inputs are `values.block` itself."""
+        if self.recipe.is_plain:
+            return values.block
+        rows = len(values.kept)
+        X = np.empty((rows, len(self.columns)), order="F")
+        if rows == 0:
+            return X
+        evaluated = {}
+        for factor in self.recipe.formula.factors:
+            if factor in self.levels:
+                name = factor.sources[0]
+                evaluated[factor] = level_codes(
+                    values, values.labels[name], name, self.levels[factor]
+                )
+            else:
+                evaluated[factor] = factor.evaluate(values.numbers, states).reshape(rows, -1)
+        for position, column in enumerate(self.columns):
+            parts = (
+                evaluated[factor] == at if factor in self.levels else evaluated[factor][:, at]
+                for factor, at in column.atoms
+            )
+            with np.errstate(all="ignore"):
+                X[:, position] = reduce(np.multiply, parts, np.float64(1))
+            values.require_finite(X[:, position], column.name)
+        return X
+
+
+def _joins(
+    block: dict[Expression, bool], blocks: list[dict[Expression, bool]]
+) -> Iterator[tuple[dict[Expression, bool], Expression]]:
+    for smaller in blocks:
+        if len(smaller) == len(block) - 1 and smaller.items() <= block.items():
+            (factor,) = block.keys() - smaller.keys()
+            if block[factor]:
+                yield smaller, factor
+
+
+def level_codes(
+    values: Values, labels: pd.Categorical, name: str, levels: Sequence[str]
+) -> np.ndarray:
+    """Each label's position among the training levels. 2, 2.0 and "02" are the same level."""
+    positions = {level: position for position, level in enumerate(levels)}
+    found = [positions.get(label, -1) for label in labels.categories]
+    if -1 in found:
+        spelled = [level_value(level) for level in levels]
+        for at, label in enumerate(labels.categories):
+            number = level_value(label)
+            if found[at] < 0 and number is not None and spelled.count(number) == 1:
+                found[at] = spelled.index(number)
+    codes = np.array(found, int)[labels.codes]
+    for row in np.flatnonzero(codes < 0)[:1]:
+        listed = ", ".join(map(repr, levels[:10])) + (", ..." if len(levels) > 10 else "")
+        raise InputError(
+            f"{name!r} is {labels[row]!r} in {values.row(row)}, a level that the fit has not "
+            f"seen. Use one of {listed}, or fit again with rows of this level."
+        )
+    return codes

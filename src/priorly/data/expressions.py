@@ -1,0 +1,182 @@
+"""The factors of a formula, checked against an allow-list and evaluated without `eval`."""
+
+import ast
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from priorly.models import InputError
+
+from .transforms import ELEMENTWISE, STATEFUL, State, Transform
+
+_OPERATORS: dict[type, np.ufunc] = {
+    ast.Add: np.add,
+    ast.Sub: np.subtract,
+    ast.Mult: np.multiply,
+    ast.Div: np.divide,
+    ast.FloorDiv: np.floor_divide,
+    ast.Mod: np.mod,
+    ast.Pow: np.power,
+    ast.USub: np.negative,
+    ast.UAdd: np.positive,
+    ast.Lt: np.less,
+    ast.LtE: np.less_equal,
+    ast.Gt: np.greater,
+    ast.GtE: np.greater_equal,
+    ast.Eq: np.equal,
+    ast.NotEq: np.not_equal,
+}
+# A name in backticks, or a bare one that is not a function or a keyword argument.
+_COLUMN = re.compile(r"`[^`]*`|(?<![\w.])(?!np\.pi\b)[^\W\d][\w.]*+(?!\s*(?:\(|=[^=]))")
+_MAX_LENGTH = 1000
+
+
+@dataclass(frozen=True)
+class Expression:
+    """A column, a constant, or a function of other expressions."""
+
+    name: str
+    function: np.ufunc | None = None
+    transform: Transform | None = None
+    arguments: tuple["Expression", ...] = ()
+    constant: float | None = None
+    is_category: bool = False
+    is_column: bool = field(default=False, kw_only=True)
+
+    @classmethod
+    def column(cls, name: str) -> "Expression":
+        return cls(name, is_column=True)
+
+    def walk(self) -> Iterator["Expression"]:
+        yield self
+        for argument in self.arguments:
+            yield from argument.walk()
+
+    @cached_property
+    def sources(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(part.name for part in self.walk() if part.is_column))
+
+    @property
+    def width(self) -> int | None:
+        return self.transform.width if self.transform else None
+
+    def evaluate(self, numbers: Mapping[str, np.ndarray], states: Mapping[str, State]) -> Any:
+        if self.is_column:
+            return numbers[self.name]
+        arguments = [argument.evaluate(numbers, states) for argument in self.arguments]
+        with np.errstate(all="ignore"):
+            if self.transform:
+                return self.transform.apply(arguments[0], states[self.name])
+            if self.function is None:
+                return self.constant
+            result = self.function(*arguments)
+        if result.dtype == bool:  # A comparison must not hide the log of a negative number.
+            return np.where(np.isnan(arguments[0]) | np.isnan(arguments[1]), np.nan, result)
+        return result
+
+
+def parse_expression(text: str) -> Expression:
+    """Read a call such as `log(x + 1)`, refusing whatever is not on the allow-list."""
+    try:
+        if len(text) > _MAX_LENGTH:
+            raise ValueError(f"it is longer than {_MAX_LENGTH} characters")
+        expression = _Reader(text).read()
+        if not expression.sources:
+            raise ValueError("it uses no column")
+    except (SyntaxError, RecursionError):
+        raise InputError(
+            f"Cannot read {text!r} in the formula. Put names with spaces or signs in `backticks`."
+        ) from None
+    except (ValueError, OverflowError) as error:
+        raise InputError(f"Cannot use {text[:100]!r} in a formula: {error}.") from None
+    return expression
+
+
+class _Reader:
+    """Python's parser sees column names as placeholders, so `yield` and `a.b` are names too."""
+
+    def __init__(self, text: str) -> None:
+        self.spellings: list[str] = []
+        self.code = _COLUMN.sub(self.placeholder, text.strip())
+
+    def placeholder(self, match: re.Match) -> str:
+        self.spellings.append(match[0])
+        return f"_{len(self.spellings) - 1}_"
+
+    def spelling(self, node: ast.AST) -> str:
+        return re.sub(
+            r"\b_(\d+)_\b", lambda match: self.spellings[int(match[1])], ast.unparse(node)
+        )
+
+    def read(self) -> Expression:
+        node = ast.parse(self.code, mode="eval").body
+        match node:
+            case ast.Call(ast.Name("C"), [ast.Name() as column], []):
+                arguments = (self.value(column),)
+                return Expression(self.spelling(node), arguments=arguments, is_category=True)
+        return self.expression(node)
+
+    def value(self, node: ast.expr) -> Expression:
+        expression = self.expression(node)
+        if expression.width is not None:
+            raise ValueError(f"{expression.name} makes several columns, so it must stand alone")
+        return expression
+
+    def expression(self, node: ast.expr) -> Expression:
+        name = self.spelling(node)
+        match node:
+            case ast.Name():
+                return Expression.column(name.strip("`"))
+            case ast.Constant(int() | float() as number):
+                return Expression(name, constant=float(number))
+            case ast.Attribute(ast.Name("np"), "pi"):
+                return Expression(name, constant=np.pi)
+            case ast.BinOp(op=ast.BitXor()):
+                raise ValueError("write a power with **, as in I(x**2)")
+            case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]) if (
+                type(op) in _OPERATORS
+            ):
+                return self.applied(name, _OPERATORS[type(op)], [left, right])
+            case ast.UnaryOp(sign, operand) if type(sign) in _OPERATORS:
+                return self.applied(name, _OPERATORS[type(sign)], [operand])
+            case ast.Call():
+                return self.call(name, node)
+        raise ValueError("only columns, numbers, arithmetic and comparisons are allowed")
+
+    def applied(self, name: str, function: np.ufunc, operands: list[ast.expr]) -> Expression:
+        return Expression(name, function, arguments=tuple(map(self.value, operands)))
+
+    def call(self, name: str, node: ast.Call) -> Expression:
+        called = self.spelling(node.func).removeprefix("np.").removeprefix("numpy.")
+        if called in ELEMENTWISE:
+            if node.keywords or len(node.args) != ELEMENTWISE[called].nin:
+                raise ValueError(f"{called} takes {ELEMENTWISE[called].nin} argument(s)")
+            return self.applied(name, ELEMENTWISE[called], node.args)
+        if called == "C":
+            raise ValueError(
+                "C takes one column and stands alone, as in C(year). To choose the reference "
+                "level, pass a pandas Categorical that lists it first"
+            )
+        if called not in STATEFUL:
+            allowed = ", ".join([*ELEMENTWISE, "C", *STATEFUL])
+            raise ValueError(f"{called} is not allowed. The allowed functions are {allowed}")
+        try:
+            options = {str(option.arg): ast.literal_eval(option.value) for option in node.keywords}
+            settings = [ast.literal_eval(setting) for setting in node.args[1:]]
+            first = node.args[0]
+        except (ValueError, TypeError, IndexError):
+            raise ValueError(f"{called} takes a column, then plain numbers") from None
+        try:
+            transform = STATEFUL[called](*settings, **options)
+        except TypeError:
+            raise ValueError(
+                "the forms are center(x), scale(x), poly(x, degree) and bs(x, df=, knots=, degree=)"
+            ) from None
+        argument = self.value(first)
+        if not argument.sources or any(part.transform for part in argument.walk()):
+            raise ValueError(f"{called} needs a column with no {', '.join(STATEFUL)} inside it")
+        return Expression(name, transform=transform, arguments=(argument,))

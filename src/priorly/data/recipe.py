@@ -1,0 +1,133 @@
+"""What a model reads from a table: its formula, and what kind of value each column holds."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from typing import Any, Literal
+
+import pandas as pd
+
+from priorly.models import InputError
+
+from .cells import Kind, kind_of
+from .expressions import Expression
+from .formula import Formula, parse_formula, require_columns, require_width, term_name
+from .sources import Chunk, Source
+
+ModelKind = Literal["linear", "gp"]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """`row_columns` maps "weights" and "exposure" to the columns that hold them, if any do."""
+
+    formula: Formula
+    model: ModelKind
+    kinds: dict[str, Kind]
+    row_columns: dict[str, str]
+    response_kind: Literal["number", "binary", "levels"] = "number"
+
+    def __post_init__(self) -> None:
+        require_width(len(self.formula.terms))
+        for term in self.formula.terms:
+            if self.model == "gp" and len(term) > 1:
+                raise InputError(
+                    f"A GP takes no interaction such as {term_name(term)}: its kernel already "
+                    "lets inputs interact. Join them with +."
+                )
+
+    def is_category(self, factor: Expression) -> bool:
+        return factor.is_category or (factor.is_column and self.kinds[factor.name] == "category")
+
+    @cached_property
+    def categories(self) -> tuple[str, ...]:
+        factors = filter(self.is_category, self.formula.factors)
+        return tuple(dict.fromkeys(factor.sources[0] for factor in factors))
+
+    @cached_property
+    def numbers(self) -> tuple[str, ...]:
+        """The inputs that are read as numbers or dates."""
+        factors = (factor for factor in self.formula.factors if not self.is_category(factor))
+        return tuple(dict.fromkeys(name for factor in factors for name in factor.sources))
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether the model's columns are just the numeric inputs."""
+        terms = self.formula.terms
+        return not self.categories and all(len(term) == 1 and term[0].is_column for term in terms)
+
+    def columns(self, given: Collection[str]) -> list[str]:
+        """The columns to read when the roles in `given` come as values beside the table."""
+        response = () if "y" in given else self.formula.response.sources
+        named = [name for role, name in self.row_columns.items() if role not in given]
+        return list(dict.fromkeys([*self.formula.inputs, *response, *named]))
+
+
+def split_roles(formula_or_y: Any, **roles: Any) -> tuple[dict[str, Any], dict[str, str]]:
+    """Of y, weights and exposure: those given as values, and those given as a column's name."""
+    named = {role: value for role, value in roles.items() if isinstance(value, str)}
+    given = {
+        role: value
+        for role, value in {"y": formula_or_y, **roles}.items()
+        if value is not None and not isinstance(value, str)
+    }
+    return given, named
+
+
+def choose_recipe(
+    source: Source,
+    formula_or_y: Any,
+    model: ModelKind,
+    intercept: bool,
+    named: dict[str, str],
+    binary: bool = False,
+) -> Recipe:
+    chunks = (chunk for chunk, _ in source.chunks())
+    first = next(chunks)
+    names = first.names
+    require_columns(named.values(), names)
+    if isinstance(formula_or_y, str):
+        formula = parse_formula(formula_or_y, names, named.values(), intercept)
+    else:
+        formula = _formula_of_arrays(first, named.values(), intercept)
+
+    kinds: dict[str, Kind] = dict.fromkeys(formula.inputs, "number")
+    undecided = list(kinds)
+    for chunk in chain([first], chunks):
+        if not isinstance(chunk.table, pd.DataFrame):
+            break
+        dtypes = dict(zip(chunk.names, chunk.table.dtypes, strict=True))
+        require_columns(undecided, dtypes)
+        found = {name: kind_of(chunk.table[name]) for name in undecided if dtypes[name].kind != "f"}
+        kinds.update({name: kind for name, kind in found.items() if kind})
+        undecided = [name for name, kind in found.items() if not kind]
+        if not undecided:
+            break
+
+    if not binary:
+        return Recipe(formula, model, kinds, named)
+    has_levels = formula.response.is_column and _is_text(_response_cells(first, formula))
+    return Recipe(formula, model, kinds, named, "levels" if has_levels else "binary")
+
+
+def _formula_of_arrays(chunk: Chunk, reserved: Collection[str], intercept: bool) -> Formula:
+    if "y" not in chunk.given:
+        raise InputError('The response is missing. Pass a formula such as "y ~ .", or y itself.')
+    require_width(len(chunk.names))
+    y = chunk.given["y"]
+    name = y.name if isinstance(y, pd.Series) and isinstance(y.name, str) else "y"
+    if isinstance(y, pd.Series) and name in chunk.names and y.equals(chunk.frame()[name]):
+        raise InputError(f"The response {name!r} is also a column of X. Drop it from X.")
+    terms = tuple((Expression.column(name),) for name in chunk.names if name not in reserved)
+    return Formula(None, Expression.column(name), terms, intercept)
+
+
+def _response_cells(chunk: Chunk, formula: Formula) -> pd.Series:
+    if "y" in chunk.given:
+        return pd.Series(chunk.given["y"])
+    return chunk.frame()[formula.response.name]
+
+
+def _is_text(cells: pd.Series) -> bool:
+    return cells.dtype.kind != "b" and kind_of(cells) == "category"

@@ -1,0 +1,49 @@
+"""Encoded rows, and uniform samples of rows that do not depend on how a table is chunked."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Checked float64 arrays. `X` has no intercept column, and `weights` are precisions."""
+
+    X: np.ndarray
+    y: np.ndarray
+    weights: np.ndarray | None = None
+    exposure: np.ndarray | None = None
+    dropped: int = 0
+
+
+def scramble(values: np.ndarray) -> np.ndarray:
+    """SplitMix64: a one-to-one map of 64-bit integers whose output looks random."""
+    bits = (values + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> 27)) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> 31)
+
+
+def row_keys(positions: np.ndarray, seed: int) -> np.ndarray:
+    """A random-looking key for each row, from its position in the whole table alone."""
+    return scramble(positions.astype(np.uint64) + scramble(np.array([seed % 2**64], np.uint64)))
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The rows of `arrays` that have the `size` smallest keys, in their original order."""
+
+    size: int
+    keys: np.ndarray
+    arrays: tuple[np.ndarray, ...]
+
+    @classmethod
+    def of(cls, size: int, keys: np.ndarray, *arrays: np.ndarray) -> "Sample":
+        kept = np.arange(len(keys))
+        if len(keys) > size:
+            kept = np.sort(np.argpartition(keys, size)[:size])
+        return cls(size, keys[kept], tuple(array[kept] for array in arrays))
+
+    def merge(self, other: "Sample") -> "Sample":
+        pairs = zip((self.keys, *self.arrays), (other.keys, *other.arrays), strict=True)
+        return Sample.of(self.size, *map(np.concatenate, pairs))

@@ -1,0 +1,166 @@
+"""A user's data as a sequence of chunks that can be folded into one result."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol, Self, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from priorly.models import InputError
+
+from .tables import as_frame, comes_from, files_of, is_table, path_frames, read_cells
+
+Report = Callable[[float], None]
+Given = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Consecutive rows, from `start` of the whole table.
+
+    `given` holds the y, weights and exposure that were passed as values beside the table.
+    """
+
+    table: pd.DataFrame | np.ndarray
+    given: Given = field(default_factory=dict)
+    start: int = 0
+    file: str | None = None
+
+    @property
+    def names(self) -> list[str]:
+        if isinstance(self.table, pd.DataFrame):
+            return self.table.columns.tolist()
+        return [f"x{position}" for position in range(self.table.shape[1])]
+
+    @property
+    def index(self) -> pd.Index:
+        if isinstance(self.table, pd.DataFrame):
+            return self.table.index
+        return pd.RangeIndex(self.start, self.start + len(self.table))
+
+    def frame(self) -> pd.DataFrame:
+        if isinstance(self.table, pd.DataFrame):
+            return self.table
+        return pd.DataFrame(self.table, self.index, self.names, copy=False)
+
+
+class Mergeable(Protocol):
+    def merge(self, other: Self) -> Self: ...
+
+
+Result = TypeVar("Result", bound=Mergeable)
+
+
+class Source:
+    """Rows in memory, which are one chunk. Subclasses have many."""
+
+    def __init__(self, chunk: Chunk) -> None:
+        self.chunk = chunk
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        pass
+
+    def chunks(self, columns: Collection[str] | None = None) -> Iterator[tuple[Chunk, float]]:
+        """At least one chunk, each with the fraction read. It need hold only `columns`."""
+        yield self.chunk, 1.0
+
+    def fold(
+        self, work: Callable[[Chunk], Result], columns: Collection[str], report: Report
+    ) -> Result:
+        """Apply `work` to every chunk, and merge the results in order."""
+        total = None
+        for chunk, fraction in self.chunks(columns):
+            result = work_on(work, chunk)
+            total = result if total is None else total.merge(result)
+            report(fraction)
+        assert total is not None
+        return total
+
+
+class FileSource(Source):
+    def __init__(self, path: Any, given: Given) -> None:
+        self.path = path
+        self.given = {role: as_vector(values, role) for role, values in given.items()}
+        self.is_folder = len(files_of(path)) > 1
+
+    def chunks(self, columns: Collection[str] | None = None) -> Iterator[tuple[Chunk, float]]:
+        start = 0
+        for file, frame, fraction in path_frames(self.path, columns):
+            stop = start + len(frame)
+            given = {role: part_of(values, start, stop) for role, values in self.given.items()}
+            yield Chunk(frame, given, start, file.name if self.is_folder else None), fraction
+            start = stop
+        for role, values in self.given.items():
+            require_length(values, role, start)
+
+
+def work_on(work: Callable[[Chunk], Result], chunk: Chunk) -> Result:
+    try:
+        return work(chunk)
+    except InputError as error:
+        raise InputError(f"{chunk.file}: {error}") if chunk.file else error from None
+
+
+def part_of(values: Any, start: int, stop: int) -> Any:
+    if isinstance(values, pd.Series):
+        return values.iloc[start:stop]
+    return values[start:stop] if values.ndim else values
+
+
+def whole_chunk(data: Any, given: Given) -> Chunk:
+    """All of a file, frame or array in memory."""
+    table = read_cells(data) if is_table(data) else as_matrix(data)
+    return Chunk(table, {role: as_vector(values, role) for role, values in given.items()})
+
+
+def as_matrix(data: Any) -> np.ndarray | pd.DataFrame:
+    """A float64 matrix if the array holds real numbers, and otherwise a frame."""
+    if isinstance(data, list) and data and isinstance(data[0], Mapping):
+        return as_frame(data)
+    array = _as_array(data, "X")
+    if array.dtype.names:
+        return as_frame(array)
+    if array.ndim not in (1, 2):
+        raise InputError(
+            f"X has shape {array.shape}. Pass a table, or an array of rows by columns."
+        )
+    array = array[:, None] if array.ndim == 1 else array
+    if array.dtype.kind in "biuf":
+        return array.astype(float, copy=False)
+    return as_frame(array).infer_objects()
+
+
+def as_vector(values: Any, role: str) -> np.ndarray | pd.Series:
+    """One value a row, or a zero-dimensional array for one value in every row."""
+    if comes_from(values, "polars") or isinstance(values, pd.DataFrame):
+        frame = as_frame(values)
+        values = frame.iloc[:, 0] if frame.shape[1] == 1 else frame
+    if isinstance(values, pd.Series):
+        return values
+    array = _as_array(values, role)
+    if array.shape[1:] not in ((), (1,)):
+        raise InputError(f"{role} has shape {array.shape}. Pass one value for each row.")
+    return array[:, 0] if array.ndim == 2 else array
+
+
+def require_length(values: Any, role: str, rows: int) -> None:
+    if values.ndim and len(values) != rows:
+        raise InputError(
+            f"{role} has {len(values):,} values but the data has {rows:,} rows. "
+            "Pass one value for each row."
+        )
+
+
+def _as_array(values: Any, name: str) -> np.ndarray:
+    if comes_from(values, "scipy"):
+        raise InputError(f"{name} is a sparse matrix. Pass a dense one: {name}.toarray().")
+    if np.ma.isMaskedArray(values):
+        return values.astype(float if values.dtype.kind in "biuf" else object).filled(np.nan)
+    try:
+        return np.asarray(values)
+    except ValueError:
+        raise InputError(f"The rows of {name} differ in length. Make them all alike.") from None

@@ -1,0 +1,199 @@
+"""A table of any length compressed, chunk by chunk, to what the linear model needs."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from priorly.models import Summary, numerics
+
+from .encoding import Encoding
+from .fingerprints import fingerprint, join_fingerprints
+from .recipe import Recipe, choose_recipe, split_roles
+from .rows import Rows, Sample, row_keys
+from .sources import Chunk, FileSource, Report, Source, whole_chunk
+from .survey import Survey, require_rows
+from .tables import is_dask, is_path, is_table
+from .values import Values, read_values, require_policy
+
+SAMPLE_ROWS = 5000
+SAMPLE_CELLS = 5_000_000
+# Categories and interactions widen a chunk, so it is encoded this many cells at a time.
+ENCODED_CELLS = 4_000_000
+
+
+@dataclass(frozen=True)
+class Summarized:
+    """`sample` has every row of a small table, and a uniform sample, in order, of a large one."""
+
+    encoding: Encoding
+    summary: Summary
+    sample: Rows
+    dropped: int
+    fingerprint: str
+
+    def merge(self, other: "Summarized") -> "Summarized":
+        """These rows followed by `other`'s, which must have been made with this encoding."""
+        if other.encoding.columns != self.encoding.columns or (
+            other.encoding.states != self.encoding.states
+        ):
+            raise ValueError("Summarise the new rows with encoding= set to the first encoding.")
+        random = np.random.default_rng([self.summary.rows, other.summary.rows])
+        with numerics():
+            merged = self._digest(random).merge(other._digest(random))
+        return merged.summarized(self.encoding, self.dropped + other.dropped)
+
+    def _digest(self, random: np.random.Generator) -> "_Digest":
+        # The sample's keys are not kept, so they are drawn again as what they were: the smallest
+        # of one random number for each row, here exponential.
+        count = len(self.sample.y)
+        gaps = random.exponential(size=count) / (self.summary.rows - np.arange(count))
+        return _Digest.of(
+            self.summary, self.sample, random.permutation(gaps.cumsum()), self.fingerprint
+        )
+
+
+@dataclass(frozen=True)
+class _Digest:
+    """One or more encoded rows, compressed."""
+
+    summary: Summary
+    sample: Sample
+    weighted: bool
+    fingerprint: str
+
+    @classmethod
+    def of(cls, summary: Summary, rows: Rows, keys: np.ndarray, fingerprint: str) -> "_Digest":
+        size = min(SAMPLE_ROWS, SAMPLE_CELLS // max(1, rows.X.shape[1]))
+        weights = np.ones(len(keys)) if rows.weights is None else rows.weights
+        sample = Sample.of(size, keys, rows.X, rows.y, weights)
+        return cls(summary, sample, rows.weights is not None, fingerprint)
+
+    def merge(self, other: "_Digest") -> "_Digest":
+        return _Digest(
+            self.summary.merge(other.summary),
+            self.sample.merge(other.sample),
+            self.weighted or other.weighted,
+            join_fingerprints(self.fingerprint, other.fingerprint),
+        )
+
+    def summarized(self, encoding: Encoding, dropped: int) -> Summarized:
+        X, y, weights = self.sample.arrays
+        sample = Rows(X, y, weights if self.weighted else None, None, dropped)
+        return Summarized(encoding, self.summary, sample, dropped, self.fingerprint)
+
+
+@dataclass(frozen=True)
+class _Pass:
+    """What one pass finds in some chunks. There is no digest without an encoding and a row."""
+
+    dropped: int
+    survey: Survey | None
+    digest: _Digest | None
+
+    def merge(self, other: "_Pass") -> "_Pass":
+        def either(first: Any, second: Any) -> Any:
+            return first.merge(second) if first and second else first or second
+
+        survey, digest = either(self.survey, other.survey), either(self.digest, other.digest)
+        return _Pass(self.dropped + other.dropped, survey, digest)
+
+
+def summarize(
+    data: Any,
+    formula_or_y: Any = None,
+    *,
+    intercept: bool = True,
+    missing: str = "error",
+    weights: Any = None,
+    seed: int = 0,
+    progress: Callable[[str, float], None] | None = None,
+    encoding: Encoding | None = None,
+    scheduler: str | None = None,
+) -> Summarized:
+    """Summarise what `prepare` accepts, or a Dask collection, in memory that rows do not add to.
+
+    A file is read once, or twice if the formula has levels or state to learn. With `encoding`,
+    new rows are summarised under it and `formula_or_y` is their y or None. `scheduler` is the
+    address of a Dask cluster whose workers can read the path `data`.
+    """
+    require_policy(missing)
+    given, named = split_roles(formula_or_y, weights=weights)
+    source = _source(data, given, scheduler)
+
+    def report(description: str) -> Report:
+        return partial(progress, description) if progress else lambda fraction: None
+
+    with numerics(), source:
+        if encoding is None:
+            recipe = choose_recipe(source, formula_or_y, "linear", intercept, named)
+            work = partial(_work, recipe=recipe, missing=missing, seed=seed)
+            columns = recipe.columns(given)
+            if recipe.categories or recipe.formula.stateful:
+                found = source.fold(work, columns, report("Finding levels and scales"))
+                encoding = Encoding.learned(recipe, found.survey)
+                work = partial(work, encoding=encoding, surveying=False)
+            else:
+                work = partial(work, encoding=Encoding(recipe, {}, {}))
+        else:
+            recipe = encoding.recipe_with(given, named)
+            work = partial(_work, recipe=recipe, missing=missing, seed=seed)
+            work = partial(work, encoding=encoding, surveying=False)
+            work = partial(
+                _renamed,
+                work,
+                encoding,
+                is_table(data),
+                formula_or_y if isinstance(formula_or_y, str) else None,
+            )
+            columns = recipe.columns(given) + [formula_or_y] * isinstance(formula_or_y, str)
+        found = source.fold(work, columns, report("Summarising rows"))
+    require_rows(found.digest.summary.rows if found.digest else 0, found.dropped)
+    return found.digest.summarized(
+        encoding or Encoding.learned(recipe, found.survey), found.dropped
+    )
+
+
+def _source(data: Any, given: dict[str, Any], scheduler: str | None) -> Source:
+    if scheduler is not None or is_dask(data):
+        from .cluster import cluster_source
+
+        return cluster_source(data, given, scheduler)
+    return FileSource(data, given) if is_path(data) else Source(whole_chunk(data, given))
+
+
+def _renamed(
+    work: Callable[[Chunk], _Pass], encoding: Encoding, has_names: bool, y: str | None, chunk: Chunk
+) -> _Pass:
+    return work(encoding.with_response(encoding.named(chunk, has_names), y))
+
+
+def _work(
+    chunk: Chunk,
+    recipe: Recipe,
+    missing: str,
+    seed: int,
+    encoding: Encoding | None = None,
+    surveying: bool = True,
+) -> _Pass:
+    values = read_values(chunk, recipe, missing, encoding.levels if encoding else {})
+    survey = Survey.of(chunk, values, recipe) if surveying else None
+    if encoding is None or len(values.kept) == 0:
+        return _Pass(values.dropped, survey, None)
+    return _Pass(
+        values.dropped, survey, reduce(_Digest.merge, _digests(chunk, values, encoding, seed))
+    )
+
+
+def _digests(chunk: Chunk, values: Values, encoding: Encoding, seed: int) -> Iterator[_Digest]:
+    step = ENCODED_CELLS // max(1, len(encoding.columns))
+    step = max(step, 2 * len(encoding.columns))
+    for start in range(0, len(values.kept), step):
+        part = values.part(slice(start, start + step))
+        rows = encoding.encode(part)
+        summary = Summary.of(rows.X, rows.y, rows.weights)
+        yield _Digest.of(
+            summary, rows, row_keys(chunk.start + part.kept, seed), fingerprint(rows.y)
+        )
