@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
 from itertools import product
 from math import prod
 
@@ -125,7 +124,7 @@ class Design:
                 for factor, at in column.atoms
             )
             with np.errstate(all="ignore"):
-                X[:, position] = reduce(np.multiply, parts, np.float64(1))
+                X[:, position] = prod(parts, start=1.0)
             values.require_finite(X[:, position], column.name)
         return X
 

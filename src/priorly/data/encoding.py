@@ -18,8 +18,7 @@ from .formula import require_columns, term_name
 from .recipe import Recipe, split_roles
 from .rows import Rows
 from .sources import Chunk, whole_chunk
-from .survey import Input, Survey, require_rows
-from .tables import is_table
+from .survey import Input, Survey, no_rows_error
 from .transforms import State
 from .values import Values, read_values, require_policy
 
@@ -38,7 +37,8 @@ class Encoding:
 
     @classmethod
     def learned(cls, recipe: Recipe, survey: Survey) -> "Encoding":
-        require_rows(survey.rows, survey.dropped)
+        if survey.rows == 0:
+            raise no_rows_error(survey.dropped)
         return cls(recipe, survey.inputs(recipe), survey.states(recipe), survey.response_levels())
 
     @property
@@ -83,7 +83,7 @@ class Encoding:
     def matrix(self, new: Any) -> np.ndarray:
         """Encode every row. A table is matched by name; an array has `inputs` in order."""
         recipe = replace(self.recipe, row_columns={}) if self.recipe.row_columns else self.recipe
-        chunk = self.named(whole_chunk(new, {}), is_table(new))
+        chunk = self.named(whole_chunk(new, {}))
         values = read_values(chunk, recipe, "predict", self.levels, response=False)
         return owned(self._matrix(values), chunk)
 
@@ -120,7 +120,7 @@ class Encoding:
         """Encode more training rows. Weights and exposure default to their training columns."""
         require_policy(missing)
         given, named = split_roles(y, weights=weights, exposure=exposure)
-        chunk = self.with_response(self.named(whole_chunk(data, given), is_table(data)), y)
+        chunk = self.with_response(self.named(whole_chunk(data, given)), y)
         recipe = self.recipe_with(given, named)
         rows = self.encode(read_values(chunk, recipe, missing, self.levels))
         return replace(rows, X=owned(rows.X, chunk))
@@ -155,15 +155,13 @@ class Encoding:
 
     def recipe_with(self, given: dict[str, Any], named: dict[str, str]) -> Recipe:
         """The recipe for more training rows, with their own weights and exposure if stated."""
-        if self.formula is None and "y" not in given and self.response in self.inputs:
-            raise InputError("The response is missing. Pass y beside the new rows.")
         kept = {role: name for role, name in self.recipe.row_columns.items() if role not in given}
         return replace(self.recipe, row_columns=kept | named)
 
-    def named(self, chunk: Chunk, has_names: bool) -> Chunk:
+    def named(self, chunk: Chunk) -> Chunk:
         """An array's chunk with its columns named after the inputs."""
         names = list(self.inputs)
-        if has_names or chunk.names == names or not names or _has_own_names(chunk):
+        if isinstance(chunk.table, pd.DataFrame) or chunk.names == names or not names:
             return chunk
         if len(chunk.names) != len(names):
             raise InputError(
@@ -171,12 +169,13 @@ class Encoding:
                 f"input(s): {', '.join(names[:20])}. Pass an array of shape (rows, {len(names)}), "
                 "or a table with those names."
             )
-        return replace(chunk, table=chunk.frame().set_axis(names, axis=1))
+        return replace(chunk, table=chunk.frame.set_axis(names, axis=1))
 
     def with_response(self, chunk: Chunk, y: Any) -> Chunk:
         """The chunk with the column that `y` names standing in for the response's."""
         if not isinstance(y, str):
-            if "y" not in chunk.given and self.formula is None and self.response not in chunk.names:
+            in_table = self.response in chunk.names and self.response not in self.inputs
+            if "y" not in chunk.given and self.formula is None and not in_table:
                 raise InputError("The response is missing. Pass y beside the new rows.")
             return chunk
         require_columns([y], chunk.names)
@@ -185,7 +184,9 @@ class Encoding:
             raise InputError(
                 f"The response {self.response} uses several columns, so y cannot name one. Omit y."
             )
-        return replace(chunk, table=chunk.frame().assign(**{source: chunk.frame()[y]}))
+        if self.recipe.formula.response.is_column:
+            return replace(chunk, given={**chunk.given, "y": chunk.frame[y]})
+        return replace(chunk, table=chunk.frame.assign(**{source: chunk.frame[y]}))
 
     def _only(self, row_columns: dict[str, str]) -> Recipe:
         """The recipe without its inputs."""
@@ -224,7 +225,3 @@ class Encoding:
 def owned(X: np.ndarray, chunk: Chunk) -> np.ndarray:
     """`X`, copied if it is the caller's array, which the caller may go on to change."""
     return X.copy() if isinstance(chunk.table, np.ndarray) and X is chunk.table else X
-
-
-def _has_own_names(chunk: Chunk) -> bool:
-    return any(name != f"x{position}" for position, name in enumerate(chunk.names))

@@ -57,6 +57,11 @@ class Recipe:
         terms = self.formula.terms
         return not self.categories and all(len(term) == 1 and term[0].is_column for term in terms)
 
+    @property
+    def needs_survey(self) -> bool:
+        """Whether encoding a row needs levels or state that only the whole table can give."""
+        return bool(self.categories or self.formula.stateful)
+
     def columns(self, given: Collection[str]) -> list[str]:
         """The columns to read when the roles in `given` come as values beside the table."""
         response = () if "y" in given else self.formula.response.sources
@@ -95,11 +100,11 @@ def choose_recipe(
     kinds: dict[str, Kind] = dict.fromkeys(formula.inputs, "number")
     undecided = list(kinds)
     for chunk in chain([first], chunks):
-        if not isinstance(chunk.table, pd.DataFrame):
+        if chunk.is_numeric_array:
             break
-        dtypes = dict(zip(chunk.names, chunk.table.dtypes, strict=True))
+        dtypes = dict(zip(chunk.names, chunk.frame.dtypes, strict=True))
         require_columns(undecided, dtypes)
-        found = {name: kind_of(chunk.table[name]) for name in undecided if dtypes[name].kind != "f"}
+        found = {name: kind_of(chunk.frame[name]) for name in undecided if dtypes[name].kind != "f"}
         kinds.update({name: kind for name, kind in found.items() if kind})
         undecided = [name for name, kind in found.items() if not kind]
         if not undecided:
@@ -117,7 +122,7 @@ def _formula_of_arrays(chunk: Chunk, reserved: Collection[str], intercept: bool)
     require_width(len(chunk.names))
     y = chunk.given["y"]
     name = y.name if isinstance(y, pd.Series) and isinstance(y.name, str) else "y"
-    if isinstance(y, pd.Series) and name in chunk.names and y.equals(chunk.frame()[name]):
+    if isinstance(y, pd.Series) and name in chunk.names and y.equals(chunk.frame[name]):
         raise InputError(f"The response {name!r} is also a column of X. Drop it from X.")
     terms = tuple((Expression.column(name),) for name in chunk.names if name not in reserved)
     return Formula(None, Expression.column(name), terms, intercept)
@@ -126,7 +131,7 @@ def _formula_of_arrays(chunk: Chunk, reserved: Collection[str], intercept: bool)
 def _response_cells(chunk: Chunk, formula: Formula) -> pd.Series:
     if "y" in chunk.given:
         return pd.Series(chunk.given["y"])
-    return chunk.frame()[formula.response.name]
+    return chunk.frame[formula.response.name]
 
 
 def _is_text(cells: pd.Series) -> bool:

@@ -5,7 +5,7 @@ import io
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,7 +18,8 @@ from priorly.models import InputError
 from .cells import NUMBER
 
 HEAD_CHARACTERS = 1 << 18
-BLOCK_BYTES = 1 << 22
+BLOCK_BYTES = 1 << 20
+CHUNK_BYTES = 1 << 24
 FORMULA_START = r"[=+\-@\t\r]"
 
 _GROUPING = {".": "[,'’ \xa0\u202f]", ",": "[.'’ \xa0\u202f]"}
@@ -51,11 +52,7 @@ def csv_frames(path: Path) -> Iterator[tuple[pd.DataFrame, float]]:
         ragged.append(row)
         return "error"
 
-    def tidy(block: pa.Table | pa.RecordBatch) -> pd.DataFrame:
-        return _tidy(block.to_pandas(), layout.names, layout.decimal_marks)
-
     schema = pa.schema([(key, pa.large_string()) for key in keys])
-    blocks = 0
     try:
         with arrow_csv.open_csv(
             path,
@@ -72,10 +69,12 @@ def csv_frames(path: Path) -> Iterator[tuple[pd.DataFrame, float]]:
             ),
             arrow_csv.ConvertOptions(column_types=schema),
         ) as reader:
-            for blocks, block in enumerate(reader, 1):
-                # The header is read as a row, since Arrow refuses a file with none.
-                body = block.slice(1) if blocks == 1 else block
-                yield tidy(body), min(1.0, blocks * BLOCK_BYTES / path.stat().st_size)
+            # The header is read as a row, since Arrow refuses a file with none.
+            header_rows = 1
+            for table, blocks in _gathered(reader):
+                cells, header_rows = table.slice(header_rows).to_pandas(), 0
+                fraction = min(1.0, blocks * BLOCK_BYTES / path.stat().st_size)
+                yield _tidy(cells, layout.names, layout.decimal_marks), fraction
     except pa.ArrowInvalid:
         if not ragged:
             raise
@@ -87,6 +86,21 @@ def csv_frames(path: Path) -> Iterator[tuple[pd.DataFrame, float]]:
         ) from None
 
 
+def _gathered(blocks: Iterable[pa.RecordBatch]) -> Iterator[tuple[pa.Table, int]]:
+    """Blocks joined into chunks no wider than tall, each with the count of blocks so far.
+
+    Arrow reads many blocks ahead, so it needs small ones; each chunk has a cost for every column.
+    """
+    held: list[pa.RecordBatch] = []
+    for count, block in enumerate(blocks, 1):
+        held.append(block)
+        if len(held) * BLOCK_BYTES >= CHUNK_BYTES and sum(map(len, held)) >= block.num_columns:
+            yield pa.Table.from_batches(held).combine_chunks(), count
+            held = []
+    if held:
+        yield pa.Table.from_batches(held).combine_chunks(), count
+
+
 def xlsx_frame(path: Path) -> pd.DataFrame:
     """The first sheet of a workbook that holds anything."""
     with pd.ExcelFile(path, engine="openpyxl") as book:
@@ -96,10 +110,8 @@ def xlsx_frame(path: Path) -> pd.DataFrame:
         )
         cells = next((sheet for sheet in sheets if not sheet.empty), pd.DataFrame())
     cells = cells.astype("str").fillna("")
-    head = cells.iloc[:1000].to_numpy().tolist()
-    header, names = _header(head, path)
-    marks = _decimal_marks(names, head[header + 1 :], ",", path)
-    return _tidy(cells.iloc[header + 1 :], names, marks)
+    header, names = _header(cells.iloc[:1000].to_numpy().tolist(), path)
+    return _tidy(cells.iloc[header + 1 :], names, {})
 
 
 def _layout(path: Path) -> Layout:
@@ -183,7 +195,9 @@ def _decimal_marks(
     marks = {}
     for name, in_column in shown.items():
         evidence, cell = in_column or in_file, doubtful.get(name, "")
-        if len(evidence) == 1:
+        if not in_column and "." in cell and delimiter == ",":
+            marks[name] = "."
+        elif len(evidence) == 1:
             marks[name] = min(evidence)
         elif not cell and not evidence and delimiter != ";":
             continue

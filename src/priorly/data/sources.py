@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
@@ -39,10 +40,15 @@ class Chunk:
             return self.table.index
         return pd.RangeIndex(self.start, self.start + len(self.table))
 
+    @property
+    def is_numeric_array(self) -> bool:
+        return isinstance(self.table, np.ndarray) and self.table.dtype == float
+
+    @cached_property
     def frame(self) -> pd.DataFrame:
         if isinstance(self.table, pd.DataFrame):
             return self.table
-        return pd.DataFrame(self.table, self.index, self.names, copy=False)
+        return pd.DataFrame(self.table, self.index, self.names, copy=False).infer_objects()
 
 
 class Mergeable(Protocol):
@@ -118,7 +124,7 @@ def whole_chunk(data: Any, given: Given) -> Chunk:
 
 
 def as_matrix(data: Any) -> np.ndarray | pd.DataFrame:
-    """A float64 matrix if the array holds real numbers, and otherwise a frame."""
+    """A matrix, in float64 if it holds real numbers. Records, which have names, make a frame."""
     if isinstance(data, list) and data and isinstance(data[0], Mapping):
         return as_frame(data)
     array = _as_array(data, "X")
@@ -129,9 +135,7 @@ def as_matrix(data: Any) -> np.ndarray | pd.DataFrame:
             f"X has shape {array.shape}. Pass a table, or an array of rows by columns."
         )
     array = array[:, None] if array.ndim == 1 else array
-    if array.dtype.kind in "biuf":
-        return array.astype(float, copy=False)
-    return as_frame(array).infer_objects()
+    return array.astype(float, copy=False) if array.dtype.kind in "biuf" else array
 
 
 def as_vector(values: Any, role: str) -> np.ndarray | pd.Series:
@@ -158,7 +162,7 @@ def require_length(values: Any, role: str, rows: int) -> None:
 def _as_array(values: Any, name: str) -> np.ndarray:
     if comes_from(values, "scipy"):
         raise InputError(f"{name} is a sparse matrix. Pass a dense one: {name}.toarray().")
-    if np.ma.isMaskedArray(values):
+    if isinstance(values, np.ma.MaskedArray):
         return values.astype(float if values.dtype.kind in "biuf" else object).filled(np.nan)
     try:
         return np.asarray(values)

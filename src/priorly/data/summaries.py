@@ -3,19 +3,20 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial, reduce
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
-from priorly.models import Summary, numerics
+from priorly.models import InputError, Summary, numerics, row_blocks
 
 from .encoding import Encoding
 from .fingerprints import fingerprint, join_fingerprints
 from .recipe import Recipe, choose_recipe, split_roles
 from .rows import Rows, Sample, row_keys
-from .sources import Chunk, FileSource, Report, Source, whole_chunk
-from .survey import Survey, require_rows
-from .tables import is_dask, is_path, is_table
+from .sources import Chunk, FileSource, Source, whole_chunk
+from .survey import Survey, no_rows_error
+from .tables import is_dask, is_path
 from .values import Values, read_values, require_policy
 
 SAMPLE_ROWS = 5000
@@ -121,79 +122,76 @@ def summarize(
     """
     require_policy(missing)
     given, named = split_roles(formula_or_y, weights=weights)
-    source = _source(data, given, scheduler)
+    with numerics(), _source(data, given, scheduler) as source:
 
-    def report(description: str) -> Report:
-        return partial(progress, description) if progress else lambda fraction: None
+        def run(reader: _Reader, description: str) -> _Pass:
+            columns = reader.recipe.columns(given) + ([reader.y] if reader.y else [])
+            report = partial(progress, description) if progress else lambda fraction: None
+            return source.fold(reader.read, columns, report)
 
-    with numerics(), source:
-        if encoding is None:
-            recipe = choose_recipe(source, formula_or_y, "linear", intercept, named)
-            work = partial(_work, recipe=recipe, missing=missing, seed=seed)
-            columns = recipe.columns(given)
-            if recipe.categories or recipe.formula.stateful:
-                found = source.fold(work, columns, report("Finding levels and scales"))
-                encoding = Encoding.learned(recipe, found.survey)
-                work = partial(work, encoding=encoding, surveying=False)
-            else:
-                work = partial(work, encoding=Encoding(recipe, {}, {}))
+        if encoding is not None:
+            y = formula_or_y if isinstance(formula_or_y, str) else None
+            reader = _Reader(encoding.recipe_with(given, named), missing, seed, encoding, y)
         else:
-            recipe = encoding.recipe_with(given, named)
-            work = partial(_work, recipe=recipe, missing=missing, seed=seed)
-            work = partial(work, encoding=encoding, surveying=False)
-            work = partial(
-                _renamed,
-                work,
-                encoding,
-                is_table(data),
-                formula_or_y if isinstance(formula_or_y, str) else None,
-            )
-            columns = recipe.columns(given) + [formula_or_y] * isinstance(formula_or_y, str)
-        found = source.fold(work, columns, report("Summarising rows"))
-    require_rows(found.digest.summary.rows if found.digest else 0, found.dropped)
-    return found.digest.summarized(
-        encoding or Encoding.learned(recipe, found.survey), found.dropped
-    )
+            recipe = choose_recipe(source, formula_or_y, "linear", intercept, named)
+            reader = _Reader(recipe, missing, seed)
+            if recipe.needs_survey:
+                found = run(reader, "Finding levels and scales")
+                reader = replace(reader, encoding=reader.encoding_from(found))
+        found = run(reader, "Summarising rows")
+    if found.digest is None:
+        raise no_rows_error(found.dropped)
+    return found.digest.summarized(reader.encoding_from(found), found.dropped)
 
 
 def _source(data: Any, given: dict[str, Any], scheduler: str | None) -> Source:
-    if scheduler is not None or is_dask(data):
-        from .cluster import cluster_source
+    if scheduler is None and not is_dask(data):
+        return FileSource(data, given) if is_path(data) else Source(whole_chunk(data, given))
+    if scheduler is not None and find_spec("distributed") is None:
+        raise InputError('A scheduler needs Dask. Install it with: pip install "priorly[dask]"')
+    from .cluster import cluster_source
 
-        return cluster_source(data, given, scheduler)
-    return FileSource(data, given) if is_path(data) else Source(whole_chunk(data, given))
-
-
-def _renamed(
-    work: Callable[[Chunk], _Pass], encoding: Encoding, has_names: bool, y: str | None, chunk: Chunk
-) -> _Pass:
-    return work(encoding.with_response(encoding.named(chunk, has_names), y))
+    return cluster_source(data, given, scheduler)
 
 
-def _work(
-    chunk: Chunk,
-    recipe: Recipe,
-    missing: str,
-    seed: int,
-    encoding: Encoding | None = None,
-    surveying: bool = True,
-) -> _Pass:
-    values = read_values(chunk, recipe, missing, encoding.levels if encoding else {})
-    survey = Survey.of(chunk, values, recipe) if surveying else None
-    if encoding is None or len(values.kept) == 0:
-        return _Pass(values.dropped, survey, None)
-    return _Pass(
-        values.dropped, survey, reduce(_Digest.merge, _digests(chunk, values, encoding, seed))
-    )
+@dataclass(frozen=True)
+class _Reader:
+    """The work on one chunk. Without an encoding it surveys, and also encodes if it already can."""
 
+    recipe: Recipe
+    missing: str
+    seed: int
+    encoding: Encoding | None = None
+    y: str | None = None
 
-def _digests(chunk: Chunk, values: Values, encoding: Encoding, seed: int) -> Iterator[_Digest]:
-    step = ENCODED_CELLS // max(1, len(encoding.columns))
-    step = max(step, 2 * len(encoding.columns))
-    for start in range(0, len(values.kept), step):
-        part = values.part(slice(start, start + step))
-        rows = encoding.encode(part)
-        summary = Summary.of(rows.X, rows.y, rows.weights)
-        yield _Digest.of(
-            summary, rows, row_keys(chunk.start + part.kept, seed), fingerprint(rows.y)
-        )
+    def encoding_from(self, found: _Pass) -> Encoding:
+        if self.encoding is not None:
+            return self.encoding
+        assert found.survey is not None
+        return Encoding.learned(self.recipe, found.survey)
+
+    def read(self, chunk: Chunk) -> _Pass:
+        encoding, survey = self.encoding, None
+        with numerics():
+            if encoding is not None:
+                chunk = encoding.with_response(encoding.named(chunk), self.y)
+            values = read_values(
+                chunk, self.recipe, self.missing, encoding.levels if encoding else {}
+            )
+            if encoding is None:
+                survey = Survey.of(chunk, values, self.recipe)
+                encoding = None if self.recipe.needs_survey else Encoding(self.recipe, {}, {})
+            if encoding is None or len(values.kept) == 0:
+                return _Pass(values.dropped, survey, None)
+            digest = reduce(_Digest.merge, self.digests(chunk, values, encoding))
+        return _Pass(values.dropped, survey, digest)
+
+    def digests(self, chunk: Chunk, values: Values, encoding: Encoding) -> Iterator[_Digest]:
+        width = max(1, len(encoding.columns))
+        # A merge costs as much as `width` rows, so wide blocks must also be tall.
+        for block in row_blocks(len(values.kept), max(ENCODED_CELLS // width, 2 * width)):
+            part = values.part(block)
+            rows = encoding.encode(part)
+            summary = Summary.of(rows.X, rows.y, rows.weights)
+            keys = row_keys(chunk.start + part.kept, self.seed)
+            yield _Digest.of(summary, rows, keys, fingerprint(rows.y))

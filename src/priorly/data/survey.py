@@ -112,7 +112,7 @@ class Survey:
     @classmethod
     def of(cls, chunk: Chunk, values: Values, recipe: Recipe) -> "Survey":
         levels: dict[str | None, _Levels] = {
-            name: _Levels.of(name, labels, chunk.frame()[name])
+            name: _Levels.of(name, labels, chunk.frame[name])
             for name, labels in values.labels.items()
         }
         if recipe.response_kind == "levels":
@@ -190,14 +190,13 @@ class Survey:
         return found.ordered()
 
 
-def require_rows(rows: int, dropped: int) -> None:
-    if rows == 0 and dropped:
-        raise InputError(
+def no_rows_error(dropped: int) -> InputError:
+    if dropped:
+        return InputError(
             f"No rows are left: all {dropped:,} have a missing value. "
             "Leave the emptiest columns out of the model."
         )
-    if rows == 0:
-        raise InputError("The data has no rows. A fit needs at least one.")
+    return InputError("The data has no rows. A fit needs at least one.")
 
 
 def _merge_each(first: dict, second: dict) -> dict:

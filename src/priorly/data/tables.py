@@ -217,7 +217,7 @@ def _parquet_frames(
         names = [name for name in map(str, empty.columns) if columns is None or name in columns]
         done, total = 0, file.metadata.num_rows
         for batch in file.iter_batches(
-            max(1, CHUNK_CELLS // max(1, len(names))),
+            max(CHUNK_CELLS // max(1, len(names)), 2 * len(names)),
             row_groups=None if group is None else [group],
             columns=None if columns is None or len(names) < len(columns) else names,
         ):

@@ -85,15 +85,13 @@ def read_values(
     target, index = recipe.formula.response, chunk.index
     require_columns(recipe.columns(chunk.given if response else [*chunk.given, "y"]), chunk.names)
     block = _numeric_block(chunk, recipe)
-    labels = {
-        name: as_labels(chunk.frame()[name], known.get(name, ())) for name in recipe.categories
-    }
-    cells = {role: chunk.frame()[name] for role, name in recipe.row_columns.items()}
+    labels = {name: as_labels(chunk.frame[name], known.get(name, ())) for name in recipe.categories}
+    cells = {role: chunk.frame[name] for role, name in recipe.row_columns.items()}
     titles = {"y": target.name, **recipe.row_columns}
     others = {}
     if response and "y" not in chunk.given:
         if target.is_column:
-            cells["y"] = chunk.frame()[target.name]
+            cells["y"] = chunk.frame[target.name]
         else:
             others = {name: _numbers(chunk, recipe, name) for name in target.sources}
     for role, given in chunk.given.items():
@@ -141,7 +139,7 @@ def read_values(
 
 def _numeric_block(chunk: Chunk, recipe: Recipe) -> np.ndarray:
     names: Sequence[str] = recipe.numbers
-    is_array = isinstance(chunk.table, np.ndarray) and "date" not in recipe.kinds.values()
+    is_array = chunk.is_numeric_array and "date" not in recipe.kinds.values()
     if is_array and list(names) == chunk.names:
         return np.asarray(chunk.table)
     block = np.empty((len(chunk.table), len(names)), order="F")
@@ -151,7 +149,7 @@ def _numeric_block(chunk: Chunk, recipe: Recipe) -> np.ndarray:
 
 
 def _numbers(chunk: Chunk, recipe: Recipe, name: str) -> np.ndarray:
-    cells = chunk.frame()[name]
+    cells = chunk.frame[name]
     if recipe.kinds.get(name) == "date":
         return as_days(cells, name)
     try:
