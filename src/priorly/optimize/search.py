@@ -1,0 +1,81 @@
+"""Maximising an acquisition function: many candidates, then gradient ascent from the best."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import optimize
+from scipy.spatial.distance import cdist
+
+from .acquisition import Acquisition
+
+UNIFORM_CANDIDATES = 256
+NEARBY_CANDIDATES = 128
+STARTS = 8
+EVALUATIONS = 20
+
+
+def ranked_points(
+    acquisition: Acquisition,
+    tried: np.ndarray,
+    best: np.ndarray,
+    lengthscale: np.ndarray,
+    rng: np.random.Generator,
+) -> Iterator[np.ndarray]:
+    """Points that can be proposed, the most promising first."""
+    space = acquisition.space
+
+    def ranked(points: np.ndarray) -> np.ndarray:
+        return points[np.argsort(-acquisition(points), kind="stable")]
+
+    if space.grid is not None:
+        yield from ranked(space.grid)
+        return
+    uniform = ranked(space.sample(UNIFORM_CANDIDATES, rng))
+    nearby = ranked(space.sample_near(best, NEARBY_CANDIDATES, rng))
+    candidates = np.vstack([np.stack([nearby, uniform[: len(nearby)]], 1).reshape(-1, len(space))])
+    starts = candidates[:STARTS]
+    # A peak is about as wide as its distance from the trials, which late in a run is tiny.
+    gaps = cdist(starts / lengthscale, tried / lengthscale).min(axis=1, keepdims=True)
+    widths = np.minimum(lengthscale, 2.0) * gaps.clip(0.01, 1.0)
+    peaks = space.nearest(_ascend(acquisition, starts, widths * space.numeric))
+    if (space.numeric & ~space.continuous).any() and space.continuous.any():
+        peaks = space.nearest(_ascend(acquisition, peaks, widths * space.continuous))
+    finalists = np.vstack([peaks, space.nearest(starts)])
+    snapped = space.snap(candidates)
+    yield from ranked(np.vstack([finalists, snapped[space.allows(snapped)][: 8 * STARTS]]))
+    for candidate in candidates:
+        yield space.nearest(candidate[None])[0]
+
+
+def _ascend(acquisition: Acquisition, starts: np.ndarray, widths: np.ndarray) -> np.ndarray:
+    """Climb from all starts at once, in units of `widths`. A width of 0 holds a coordinate."""
+    space = acquisition.space
+    free = widths > 0
+    if not free.any():
+        return starts
+
+    def points_at(moves: np.ndarray) -> np.ndarray:
+        points = starts.copy()
+        points[free] += moves * widths[free]
+        return points
+
+    def objective(moves: np.ndarray) -> tuple[float, np.ndarray]:
+        values, gradient = acquisition.with_gradient(points_at(moves))
+        return -values.sum(), -(gradient * widths)[free]
+
+    bounds = optimize.Bounds(
+        *((end - starts)[free] / widths[free] for end in (space.least, space.most))
+    )
+    settings: dict = {"method": "L-BFGS-B", "options": {"maxfun": EVALUATIONS, "gtol": 1e-2}}
+    if (polytope := space.polytope) is not None:
+        matrix = (np.kron(np.eye(len(starts)), polytope.matrix) * widths.ravel())[:, free.ravel()]
+        sums = starts @ polytope.matrix.T
+        lower, upper = (polytope.lower - sums).ravel(), (polytope.upper - sums).ravel()
+        # SLSQP wants equalities apart from inequalities, and no row of zeros.
+        kinds = [rows & matrix.any(axis=1) for rows in (lower == upper, lower != upper)]
+        walls = [optimize.LinearConstraint(matrix[k], lower[k], upper[k]) for k in kinds if k.any()]
+        settings = {"method": "SLSQP", "constraints": walls, "options": {"maxiter": EVALUATIONS}}
+    moves = optimize.minimize(
+        objective, np.zeros(free.sum()), jac=True, bounds=bounds, **settings
+    ).x
+    return points_at(moves)
