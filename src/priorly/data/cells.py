@@ -1,6 +1,7 @@
 """One column's cells read as numbers, dates or the labels of a category."""
 
 import re
+import unicodedata
 from collections.abc import Collection
 from typing import Literal
 
@@ -41,6 +42,11 @@ def row_name(index: pd.Index, position: int) -> str:
     consecutive = isinstance(index, pd.RangeIndex) and index.step == 1
     number = index[position] if consecutive else position
     return f"row {number + 1} (index {index[position]})"
+
+
+def plain_name(text: str) -> str:
+    """A name or level without the differences that do not show: spacing and accents' encoding."""
+    return " ".join(re.sub("[\0\u200b\ufeff]", "", unicodedata.normalize("NFC", text)).split())
 
 
 def as_text(cells: pd.Series) -> pd.Series:
@@ -141,7 +147,7 @@ def as_labels(cells: pd.Series, known: Collection[str] = ()) -> pd.Categorical:
 def _label(value: object) -> str:
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
-    text = str(value).strip()
+    text = plain_name(str(value))
     return text.capitalize() if text.lower() in ("true", "false") else text
 
 

@@ -18,7 +18,7 @@ from .formula import require_columns, term_name
 from .recipe import Recipe, split_roles
 from .rows import Rows
 from .sources import Chunk, whole_chunk
-from .survey import Input, Survey, no_rows_error
+from .survey import Input, Survey
 from .transforms import State
 from .values import Values, read_values, require_policy
 
@@ -38,7 +38,7 @@ class Encoding:
     @classmethod
     def learned(cls, recipe: Recipe, survey: Survey) -> "Encoding":
         if survey.rows == 0:
-            raise no_rows_error(survey.dropped)
+            raise survey.dropped.no_rows_error()
         return cls(recipe, survey.inputs(recipe), survey.states(recipe), survey.response_levels())
 
     @property
@@ -151,7 +151,7 @@ class Encoding:
     def encode(self, values: Values) -> Rows:
         """Checked rows, whose `X` may be the caller's own array."""
         X, y, roles = self._matrix(values), self._response(values), values.roles
-        return Rows(X, y, roles.get("weights"), roles.get("exposure"), values.dropped)
+        return Rows(X, y, roles.get("weights"), roles.get("exposure"), values.dropped.rows)
 
     def recipe_with(self, given: dict[str, Any], named: dict[str, str]) -> Recipe:
         """The recipe for more training rows, with their own weights and exposure if stated."""

@@ -3,7 +3,6 @@
 import csv
 import io
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,13 +14,15 @@ from pyarrow import csv as arrow_csv
 
 from priorly.models import InputError
 
-from .cells import NUMBER
+from .cells import NUMBER, plain_name
 
 HEAD_CHARACTERS = 1 << 18
 BLOCK_BYTES = 1 << 20
 CHUNK_BYTES = 1 << 24
 FORMULA_START = r"[=+\-@\t\r]"
 
+# `write_csv` puts an apostrophe before text that a spreadsheet would run.
+_GUARDED = f"^'({FORMULA_START})"
 _GROUPING = {".": "[,'’ \xa0\u202f]", ",": "[.'’ \xa0\u202f]"}
 _WRITTEN_WITH = {
     mark: rf"[+−-]?(?:(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+)(?:[{mark}][0-9]*)?"
@@ -171,8 +172,7 @@ def _header(rows: Sequence[Sequence[str]], path: Path) -> tuple[int, list[str]]:
 
 
 def _name(cell: str) -> str:
-    name = " ".join(unicodedata.normalize("NFC", cell).split())
-    return re.sub(f"^'({FORMULA_START})", r"\1", name)
+    return re.sub(_GUARDED, r"\1", plain_name(cell))
 
 
 def _decimal_marks(
@@ -220,13 +220,17 @@ def _tidy(cells: pd.DataFrame, names: list[str], marks: dict[str, str]) -> pd.Da
         if name
     ]
     frame = pd.concat(columns, axis=1)
-    return frame.dropna(how="all") if columns[0].hasnans else frame
+    frame = frame.dropna(how="all") if columns[0].hasnans else frame
+    for label in frame.iloc[-1].dropna()[:1] if len(frame) > 2 else ():
+        if re.fullmatch(r"(?i)(grand )?totals?:?", label) and frame.eq(label).sum().sum() == 1:
+            raise InputError(f"The last row, {label!r}, is a total and not data. Remove it.")
+    return frame
 
 
 def _plain_text(cells: pd.Series, mark: str | None) -> pd.Series:
     text = cells.str.strip()
     if text.str.contains(r"[^0-9eE+-]" if mark == "," else r"[^0-9.eE+-]").any():
-        text = text.str.replace(f"^'({FORMULA_START})", r"\1", regex=True)
+        text = text.str.replace(_GUARDED, r"\1", regex=True)
         if mark is not None:
             plain = text.str.replace(_GROUPING[mark], "", regex=True)
             plain = plain.str.replace(",", ".").str.replace("−", "-")

@@ -163,7 +163,7 @@ def _as_array(values: Any, name: str) -> np.ndarray:
     if comes_from(values, "scipy"):
         raise InputError(f"{name} is a sparse matrix. Pass a dense one: {name}.toarray().")
     if isinstance(values, np.ma.MaskedArray):
-        return values.astype(float if values.dtype.kind in "biuf" else object).filled(np.nan)
+        return np.ma.filled(values.astype(float if values.dtype.kind in "biuf" else object), np.nan)
     try:
         return np.asarray(values)
     except ValueError:

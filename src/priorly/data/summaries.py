@@ -1,7 +1,7 @@
 """A table of any length compressed, chunk by chunk, to what the linear model needs."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from importlib.util import find_spec
 from typing import Any
@@ -15,9 +15,9 @@ from .fingerprints import fingerprint, join_fingerprints
 from .recipe import Recipe, choose_recipe, split_roles
 from .rows import Rows, Sample, row_keys
 from .sources import Chunk, FileSource, Source, whole_chunk
-from .survey import Survey, no_rows_error
+from .survey import Survey
 from .tables import is_dask, is_path
-from .values import Values, read_values, require_policy
+from .values import Dropped, Values, read_values, require_policy
 
 SAMPLE_ROWS = 5000
 SAMPLE_CELLS = 5_000_000
@@ -90,7 +90,7 @@ class _Digest:
 class _Pass:
     """What one pass finds in some chunks. There is no digest without an encoding and a row."""
 
-    dropped: int
+    dropped: Dropped
     survey: Survey | None
     digest: _Digest | None
 
@@ -99,7 +99,7 @@ class _Pass:
             return first.merge(second) if first and second else first or second
 
         survey, digest = either(self.survey, other.survey), either(self.digest, other.digest)
-        return _Pass(self.dropped + other.dropped, survey, digest)
+        return _Pass(self.dropped.merge(other.dropped), survey, digest)
 
 
 def summarize(
@@ -140,8 +140,8 @@ def summarize(
                 reader = replace(reader, encoding=reader.encoding_from(found))
         found = run(reader, "Summarising rows")
     if found.digest is None:
-        raise no_rows_error(found.dropped)
-    return found.digest.summarized(reader.encoding_from(found), found.dropped)
+        raise found.dropped.no_rows_error()
+    return found.digest.summarized(reader.encoding_from(found), found.dropped.rows)
 
 
 def _source(data: Any, given: dict[str, Any], scheduler: str | None) -> Source:

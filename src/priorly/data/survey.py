@@ -15,7 +15,7 @@ from .recipe import Recipe
 from .rows import Sample, row_keys
 from .sources import Chunk
 from .transforms import Spread, State
-from .values import Values, reduce_rows
+from .values import Dropped, Values, reduce_rows
 
 # Spline knots and orthogonal polynomials come from a uniform sample of this many rows.
 STATE_ROWS = 100_000
@@ -102,7 +102,7 @@ class Survey:
     """Statistics of some rows. `levels` has the response's under the key None."""
 
     rows: int
-    dropped: int
+    dropped: Dropped
     low: np.ndarray
     high: np.ndarray
     total: np.ndarray
@@ -131,7 +131,7 @@ class Survey:
     def merge(self, other: "Survey") -> "Survey":
         return Survey(
             self.rows + other.rows,
-            self.dropped + other.dropped,
+            self.dropped.merge(other.dropped),
             np.minimum(self.low, other.low),
             np.maximum(self.high, other.high),
             self.total + other.total,
@@ -188,15 +188,6 @@ class Survey:
                 f"{', '.join(found.ordered()[:10])}. Recode it, or choose another likelihood."
             )
         return found.ordered()
-
-
-def no_rows_error(dropped: int) -> InputError:
-    if dropped:
-        return InputError(
-            f"No rows are left: all {dropped:,} have a missing value. "
-            "Leave the emptiest columns out of the model."
-        )
-    return InputError("The data has no rows. A fit needs at least one.")
 
 
 def _merge_each(first: dict, second: dict) -> dict:

@@ -1,7 +1,8 @@
 """One chunk's used columns as checked numbers and labels, without the incomplete rows."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,26 @@ _MISSING_FIX = {
 
 
 @dataclass(frozen=True)
+class Dropped:
+    """The number of incomplete rows, and of missing cells in each column."""
+
+    rows: int
+    cells: Counter[str]
+
+    def merge(self, other: "Dropped") -> "Dropped":
+        return Dropped(self.rows + other.rows, self.cells + other.cells)
+
+    def no_rows_error(self) -> InputError:
+        if not self.rows:
+            return InputError("The data has no rows. A fit needs at least one.")
+        [(name, count)] = self.cells.most_common(1)
+        return InputError(
+            f"No rows are left: all {self.rows:,} have a missing value, {count:,} of them in "
+            f"{name!r}. Fill that column in, or leave it out of the model."
+        )
+
+
+@dataclass(frozen=True)
 class Values:
     """`block` holds `recipe.numbers` side by side, and may be the caller's own array.
 
@@ -39,18 +60,12 @@ class Values:
     roles: dict[str, Any]
     index: pd.Index
     kept: np.ndarray
-
-    @property
-    def dropped(self) -> int:
-        return len(self.index) - len(self.kept)
+    dropped: Dropped
 
     def part(self, rows: slice) -> "Values":
-        numbers, labels, roles = (
-            {name: column[rows] for name, column in columns.items()}
-            for columns in (self.numbers, self.labels, self.roles)
-        )
+        numbers, labels, roles = (_take(x, rows) for x in (self.numbers, self.labels, self.roles))
         block, kept = self.block[rows], self.kept[rows]
-        return Values(block, self.low, self.high, numbers, labels, roles, self.index, kept)
+        return replace(self, block=block, numbers=numbers, labels=labels, roles=roles, kept=kept)
 
     def row(self, position: int) -> str:
         return row_name(self.index, self.kept[position])
@@ -86,55 +101,68 @@ def read_values(
     require_columns(recipe.columns(chunk.given if response else [*chunk.given, "y"]), chunk.names)
     block = _numeric_block(chunk, recipe)
     labels = {name: as_labels(chunk.frame[name], known.get(name, ())) for name in recipe.categories}
-    cells = {role: chunk.frame[name] for role, name in recipe.row_columns.items()}
-    titles = {"y": target.name, **recipe.row_columns}
-    others = {}
-    if response and "y" not in chunk.given:
-        if target.is_column:
-            cells["y"] = chunk.frame[target.name]
-        else:
-            others = {name: _numbers(chunk, recipe, name) for name in target.sources}
+    titles = {"weights": "weights", "exposure": "exposure", "y": target.name, **recipe.row_columns}
+    from_table = response and "y" not in chunk.given
+    roles = _roles(chunk, recipe, titles, from_table and target.is_column)
+    in_response = target.sources if from_table and not target.is_column else ()
+    others = {name: _numbers(chunk, recipe, name) for name in in_response}
+
+    low, high = _ranges(block)
+    suspects = [(recipe.numbers[at], block[:, at]) for at in np.flatnonzero(np.isnan(low))]
+    titled = [(titles[role], column) for role, column in roles.items()]
+    kept, dropped = _complete(
+        [*suspects, *labels.items(), *others.items(), *titled], index, missing
+    )
+    if dropped.rows:
+        block = block[kept]
+        low, high = _ranges(block)
+        labels, others, roles = (_take(columns, kept) for columns in (labels, others, roles))
+
+    numbers = others | dict(zip(recipe.numbers, block.T, strict=True))
+    values = Values(block, low, high, numbers, labels, roles, index, kept, dropped)
+    for position in np.flatnonzero((low < -LARGEST) | (high > LARGEST)):
+        values.require_finite(block[:, position], recipe.numbers[position])
+    for role, column in roles.items():
+        if role != "y":
+            fix = f"The {role} must be positive and finite: correct it or remove the row."
+            values.require((column > 0) & (column <= LARGEST), column, titles[role], fix)
+    return values
+
+
+def _roles(chunk: Chunk, recipe: Recipe, titles: dict[str, str], read_y: bool) -> dict[str, Any]:
+    index = chunk.index
+    cells = {role: chunk.frame[titles[role]] for role in [*recipe.row_columns] + ["y"] * read_y}
     for role, given in chunk.given.items():
         require_length(given, role, len(index))
         cells[role] = given if given.ndim else np.full(len(index), given)
-    roles = {
+    return {
         role: as_labels(_series(column, index))
         if role == "y" and recipe.response_kind == "levels"
-        else _role_numbers(column, index, titles.get(role, role))
+        else _role_numbers(column, index, titles[role])
         for role, column in cells.items()
     }
 
-    low, high = _ranges(block)
-    suspects = {recipe.numbers[column]: block[:, column] for column in np.flatnonzero(low != low)}
-    titled = [(titles.get(role, role), column) for role, column in roles.items()]
-    complete = np.ones(len(index), bool)
-    for name, column in [*suspects.items(), *labels.items(), *others.items(), *titled]:
+
+def _complete(
+    columns: list[tuple[str, Any]], index: pd.Index, missing: str
+) -> tuple[np.ndarray, Dropped]:
+    complete, cells = np.ones(len(index), bool), Counter[str]()
+    for name, column in columns:
         absent = pd.isna(column)
-        if missing != "drop" and absent.any():
-            more = f" and {absent.sum() - 1:,} more" if absent.sum() > 1 else ""
+        cells[name] = count = int(absent.sum())
+        if count and missing != "drop":
+            more = f" and {count - 1:,} more" if count > 1 else ""
             raise InputError(
                 f"{name!r} is missing (empty or NaN) in {row_name(index, absent.argmax())}{more}. "
                 + _MISSING_FIX[missing]
             )
         complete &= ~absent
     kept = np.flatnonzero(complete)
-    if len(kept) < len(index):
-        block = block[kept]
-        low, high = _ranges(block)
-        labels, others, roles = (
-            {name: column[kept] for name, column in columns.items()}
-            for columns in (labels, others, roles)
-        )
+    return kept, Dropped(len(index) - len(kept), cells)
 
-    numbers = others | dict(zip(recipe.numbers, block.T, strict=True))
-    values = Values(block, low, high, numbers, labels, roles, index, kept)
-    for position in np.flatnonzero((low < -LARGEST) | (high > LARGEST)):
-        values.require_finite(block[:, position], recipe.numbers[position])
-    for role, column in roles.items():
-        if role != "y":
-            fix = f"The {role} must be positive and finite: correct it or remove the row."
-            values.require((column > 0) & (column <= LARGEST), column, titles.get(role, role), fix)
-    return values
+
+def _take(columns: dict[str, Any], rows: slice | np.ndarray) -> dict[str, Any]:
+    return {name: column[rows] for name, column in columns.items()}
 
 
 def _numeric_block(chunk: Chunk, recipe: Recipe) -> np.ndarray:
