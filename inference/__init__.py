@@ -1,5 +1,28 @@
 """Samplers, the chain driver and the checks."""
 
-from .slicing import UNIFORMS_PER_SLICE, Point, slice_line
 from priorly.models import FlatModel
+
+from .diagnostics import Convergence, by_parameter
+from .driver import Sampled
+from .gp import GP_SAMPLERS, sample_gp
+from .gp_starts import Starts
+from .gp_tuning import fit_sites, point_estimate, stand_in
+from .linear import linear_samplers, sample_linear
 from .modes import climb
+from .numpyro_kernel import EllipticalSlice
+from .samplers import (
+    NUTS,
+    Auto,
+    Elliptical,
+    Exact,
+    Gibbs,
+    Metropolis,
+    Progress,
+    Settings,
+    Surrogate,
+    as_sampler,
+    no_progress,
+    require_count,
+)
+from .slicing import UNIFORMS_PER_SLICE, Point, slice_line
+from .verdict import Check, Verdict

@@ -98,7 +98,9 @@ def find_modes(target: Any, starts: np.ndarray, units: np.ndarray) -> list[Mode]
     def known(position: np.ndarray, value: float) -> bool:
         """Whether a point is near a known mode, and as high as that mode's shape predicts."""
         gaps = ((mode.squared_distance(position), mode.log_density - value) for mode in modes)
-        return any(squared < 4 + len(units) and abs(drop - squared / 2) < 1.5 for squared, drop in gaps)
+        return any(
+            squared < 4 + len(units) and abs(drop - squared / 2) < 1.5 for squared, drop in gaps
+        )
 
     def search(start: np.ndarray) -> Mode | None:
         position, value = climb(density, start / units, tolerance=0.03, give_up=known)
@@ -108,7 +110,10 @@ def find_modes(target: Any, starts: np.ndarray, units: np.ndarray) -> list[Mode]
         return Mode(position, value, _covariance_at(density, position))
 
     # Rounds of a fixed size keep the result the same on any number of cores.
-    for block in [slice(0, 2), *(slice(b.start + 2, b.stop + 2) for b in row_blocks(len(starts) - 2, 4))]:
+    for block in [
+        slice(0, 2),
+        *(slice(b.start + 2, b.stop + 2) for b in row_blocks(len(starts) - 2, 4)),
+    ]:
         for mode in in_threads(search, starts[block]):
             if mode is not None and not known(mode.position, mode.log_density):
                 modes.append(mode)

@@ -1,7 +1,28 @@
 """Priors, kernels, NumPyro models and their closed forms."""
 
-from . import gaussian, kernels
+from . import gaussian, kernels, likelihoods, priors
+from .collapsed import Compressed, FlatBlock, Spectrum, collapsed_model, log_likelihood
 from .errors import InputError
+from .flat import FlatModel
+from .gp import (
+    GP,
+    Belief,
+    GPPriors,
+    Observed,
+    Process,
+    collapsed_gp_model,
+    latent_gp_model,
+    plain_gp_model,
+)
+from .gp_predictive import GPPredictor, semidefinite_root
+from .gp_priors import Inputs, find_term, gp_priors, per_input, term_labels
+from .hyper import core_of, is_improper, is_inferred
+from .likelihoods import Sites
+from .linear import Linear, Regression, Scales, regression_model
+from .linear_exact import LinearPosterior, locate_scales, penalized_solution, penalty
+from .linear_priors import Design, LinearPriors
+from .predictive import Components, Prediction, check_target, interval_ends, normal_log_density
+from .quadrature import Region
 from .runtime import (
     Array,
     compiled,
@@ -15,4 +36,3 @@ from .runtime import (
     to_numpy,
 )
 from .summary import Summary
-from .flat import FlatModel

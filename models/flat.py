@@ -22,8 +22,8 @@ class FlatModel:
     model: Callable[[Any], Any] = field(metadata={"static": True})
     problem: Any
 
-    def evaluate(self, position: Array) -> tuple[Array, dict[str, Array]]:
-        """The log density with its Jacobian, and the value of each site that is not observed."""
+    def evaluate(self, position: Array, jacobian: bool = True) -> tuple[Array, dict[str, Array]]:
+        """The log density, and the value of each site that is not observed."""
         sizes: list[int] = []
         log_jacobians = []
 
@@ -43,7 +43,7 @@ class FlatModel:
         with handlers.block():
             log_joint, sites = log_density(model, (self.problem,), {}, {})
         values = {name: site["value"] for name, site in sites.items() if _is_unknown(site)}
-        return jnp.asarray(log_joint + sum(log_jacobians), dtype=float), values
+        return jnp.asarray(log_joint + jacobian * sum(log_jacobians), dtype=float), values
 
     def log_density(self, position: Array) -> Array:
         return self.evaluate(position)[0]

@@ -38,8 +38,15 @@ def solve(factor: Array, values: Array) -> Array:
 
 def inverse(factor: Array) -> Array:
     """K⁻¹, given the Cholesky factor of K."""
-    root = whiten(factor, jnp.eye(len(factor)))
-    return root.T @ root
+    if len(factor) <= 128:
+        root = whiten(factor, jnp.eye(len(factor)))
+        return root.T @ root
+    # JAX lacks LAPACK's potri. Inverting by halves skips the zeros, as that does.
+    half = len(factor) // 2
+    top, bottom = factor[:half, :half], inverse(factor[half:, half:])
+    regression = solve_triangular(top, factor[half:, :half].T, lower=True, trans=1)
+    corner = -regression @ bottom
+    return jnp.block([[inverse(top) - corner @ regression.T, corner], [corner.T, bottom]])
 
 
 def factored_log_density(factor: Array, residual: Array, real: Array) -> Array:
@@ -90,5 +97,5 @@ class Conditioned(NamedTuple):
 
     def leave_one_out(self) -> tuple[Array, Array]:
         """Each row's error and predictive variance, given all the other rows."""
-        precision = (whiten(self.factor, jnp.eye(len(self.real))) ** 2).sum(axis=0)
+        precision = jnp.diagonal(inverse(self.factor))
         return self.alpha / precision, 1 / precision

@@ -83,8 +83,15 @@ def core_count() -> int:
     return os.cpu_count() or 1
 
 
-def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """Map over `items` on all cores. JAX's float64 switch is per thread, so each sets it."""
+def in_threads(
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    on_exit: Callable[[], None] = lambda: None,
+) -> list[Result]:
+    """Map over `items` on all cores. JAX's float64 switch is per thread, so each sets it.
+
+    `on_exit` lets long work stop early after an interrupt or an error.
+    """
     items = list(items)
     scoped = numerics()(function)
     if len(items) < 2:
@@ -93,6 +100,7 @@ def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> lis
     try:
         return list(pool.map(scoped, items))
     finally:
+        on_exit()
         pool.shutdown(cancel_futures=True)
 
 
@@ -119,20 +127,20 @@ def _map_block(function: Callable[..., Any], vectorize: bool, shared: Any, block
     return jax.vmap(one)(block) if vectorize else jax.lax.map(one, block)
 
 
-def map_rows(function: Callable[..., Any], shared: Any, rows: Any, *, heavy: bool = False) -> Any:
+def map_rows(function: Callable[..., Any], shared: Any, rows: Any, cost: float = 0.0) -> Any:
     """`function(shared, row)` for each leading index of the arrays in `rows`, stacked.
 
-    One compilation serves any number of rows. `heavy` functions, which factorise a matrix, take
-    their rows in turn, since vectorising them would multiply their memory.
+    One compilation serves any number of rows. A function that factorises a matrix states its rough
+    `cost` in seconds, and takes its rows in turn, since vectorising would multiply its memory.
     """
     count = len(jax.tree.leaves(rows)[0])
-    size = 4 if heavy else 1000
+    size = 1000 if not cost else 25 if cost < 3e-4 else 2
     shared = jax.device_put(shared)
 
     def run(block: slice) -> Any:
         index = np.minimum(np.arange(block.start, block.start + size), count - 1)
         chosen = jax.tree.map(lambda leaf: leaf[index], rows)
-        return to_numpy(_map_block(function, not heavy, shared, chosen))
+        return to_numpy(_map_block(function, not cost, shared, chosen))
 
     parts = in_threads(run, row_blocks(count, size))
     return jax.tree.map(lambda *leaves: np.concatenate(leaves)[:count], *parts)

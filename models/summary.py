@@ -56,6 +56,10 @@ class Summary:
         factor[0, 1:] += factor[0, 0] * (self.origin - origin)
         return replace(self, factor=factor, origin=origin)
 
+    def uncentred(self) -> np.ndarray:
+        """The factor of `√weight · [1, X, y]`."""
+        return self.moved_to(np.zeros_like(self.origin)).factor
+
     def merge(self, other: "Summary") -> "Summary":
         stacked = np.vstack([self.factor, other.moved_to(self.origin).factor])
         return Summary(

@@ -1,0 +1,67 @@
+"""Runs any step as several chains: one compiled loop, on threads, fed with bulk random numbers."""
+
+import functools
+import threading
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import jax
+import numpy as np
+
+from priorly.models import Array, compiled, in_threads, to_numpy
+
+from .samplers import Progress
+
+# Arrays by name, each with chains and draws as its first two axes.
+Records = dict[str, np.ndarray]
+
+
+class Step(Protocol):
+    """One transition. It is hashable, and holds only what shapes the compiled code."""
+
+    def noise(self, context: Any, rng: np.random.Generator, count: int) -> dict[str, np.ndarray]:
+        """All the randomness of `count` transitions. NumPy draws it faster than JAX compiles it."""
+
+    def __call__(self, context: Any, state: Any, noise: dict[str, Array]) -> tuple[Any, dict]:
+        """The next state, and what to record of it."""
+
+
+@functools.partial(compiled, static=(0,))
+def _run_block(step: Step, context: Any, state: Any, noise: dict[str, Array]) -> tuple[Any, dict]:
+    return jax.lax.scan(functools.partial(step, context), state, noise)
+
+
+class Chains:
+    """`cost` is a rough count of seconds a transition, from sizes alone so that runs repeat."""
+
+    def __init__(
+        self, step: Step, states: Sequence[Any], rng: np.random.Generator, cost: float
+    ) -> None:
+        self.step, self.states = step, list(states)
+        self._rngs = rng.spawn(len(states))
+        # Blocks are short enough to show progress and to heed an interrupt.
+        self._block = 250 if cost < 1e-4 else 50 if cost < 5e-3 else 10
+
+    def advance(
+        self, context: Any, count: int, stage: str, progress: Progress, thin: int = 1
+    ) -> Records:
+        """Move every chain on, and return `count` records of each, one in every `thin`."""
+        context = jax.device_put(context)
+        blocks = -(-count * thin // self._block)
+        done = [0] * len(self.states)
+        stopped = threading.Event()
+
+        def run(chain: int) -> Records:
+            kept = []
+            while done[chain] < blocks and not stopped.is_set():
+                noise = self.step.noise(context, self._rngs[chain], self._block)
+                state, records = to_numpy(_run_block(self.step, context, self.states[chain], noise))
+                first = (thin - 1 - done[chain] * self._block) % thin
+                kept.append({name: each[first::thin].copy() for name, each in records.items()})
+                self.states[chain] = state
+                done[chain] += 1
+                progress(stage, sum(done) / (blocks * len(done)))
+            return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *kept) if kept else {}
+
+        chains = in_threads(run, range(len(self.states)), on_exit=stopped.set)
+        return {name: np.stack([chain[name] for chain in chains]) for name in chains[0]}

@@ -1,0 +1,113 @@
+"""Draws until there is enough, then tests the draws once."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from .chains import Records
+from .diagnostics import MIN_ESS, Convergence, Labels, hamiltonian_checks
+from .samplers import Progress, Settings
+from .verdict import Check, Verdict
+
+# Caps on a fit that chooses its own length. Seconds are counted from sizes, not by a clock.
+MAX_TRANSITIONS = 200_000
+MAX_NOMINAL_SECONDS = 100.0
+MAX_STORED = 4000
+MAX_RESTARTS = 3
+
+_STATS = ("diverging", "energy", "n_steps", "acceptance_rate", "invalid_proposals")
+
+
+class Run(Protocol):
+    """Chains of one sampler on one posterior."""
+
+    name: str
+    cost: float  # rough seconds for one transition of one chain
+
+    def warm_up(self, count: int | None, progress: Progress) -> int:
+        """Tune for `count` transitions, or a number of its own choice, which it returns."""
+
+    def draw(self, count: int, thin: int, progress: Progress) -> Records: ...
+
+    def improved(self, records: Records) -> "Run | None":
+        """A run that should mix better than the one that made `records`, if there is one."""
+
+
+class Subject(Protocol):
+    """What the draws are of."""
+
+    labels: Labels
+
+    def posterior(self, records: Records) -> Records:
+        """The variables that the user sees."""
+
+    def exact_checks(self, records: Records, sampler: str) -> list[Check]: ...
+
+
+@dataclass(frozen=True)
+class Sampled:
+    posterior: Records
+    stats: Records
+    sampler: str
+    verdict: Verdict
+    num_warmup: int = 0
+    thin: int = 1
+
+
+def _aims(cost: float) -> tuple[int, int]:
+    """The draws to start with in all, and the effective sample size to reach."""
+    if cost < 4e-3:
+        return 4000, 2000
+    return (2000, 1000) if cost < 2e-2 else (1200, MIN_ESS)
+
+
+def _length(records: Records) -> int:
+    return next(iter(records.values())).shape[1]
+
+
+def _extended(
+    run: Run, records: Records, thin: int, wanted: int, progress: Progress
+) -> tuple[Records, int]:
+    """Lengthen the chains to `wanted` transitions, thinning so that memory stays bounded."""
+    while wanted > MAX_STORED * thin:
+        records = {name: each[:, ::-2][:, ::-1] for name, each in records.items()}
+        thin *= 2
+    more = run.draw(max(-(-wanted // thin) - _length(records), 1), thin, progress)
+    return {name: np.concatenate([records[name], more[name]], axis=1) for name in more}, thin
+
+
+def sample(run: Run, subject: Subject, settings: Settings) -> Sampled:
+    progress, chains = settings.progress, settings.num_chains
+    warmup, restarts, thin, records = run.warm_up(settings.num_warmup, progress), 0, 1, None
+    while True:
+        first, target = _aims(run.cost)
+        if records is None:
+            records = run.draw(settings.num_samples or max(first // chains, 300), thin, progress)
+        posterior = subject.posterior(records)
+        convergence = Convergence.of(posterior, subject.labels)
+        shortfall, done = convergence.shortfall(target), _length(records) * thin
+        cap = int(np.clip(MAX_NOMINAL_SECONDS / run.cost, 2000, MAX_TRANSITIONS))
+        if settings.num_samples or shortfall <= 1 or done >= cap:
+            break
+        mixes_badly = convergence.ess_bulk.min() < 0.1 * chains * done and shortfall > 2
+        better = run.improved(records) if mixes_badly and restarts < MAX_RESTARTS else None
+        if better is None:
+            wanted = min(int(done * np.clip(1.15 * shortfall, 1.25, 4)), cap)
+            records, thin = _extended(run, records, thin, wanted, progress)
+        else:
+            # Draws that tuned a sampler are not its output.
+            run, restarts, thin, records = better, restarts + 1, 1, None
+            warmup += done + run.warm_up(None, progress)
+
+    progress("Checking", 1.0)
+    advice = (
+        "Omit num_samples, and the fit draws until it has enough."
+        if settings.num_samples
+        else f"The fit stopped at its cap of {done:,} transitions a chain. Set a larger "
+        "num_samples, name another sampler, or use priors that say more."
+    )
+    stats = {name: records[name] for name in _STATS if name in records}
+    checks = convergence.checks(advice) + hamiltonian_checks(stats)
+    checks += subject.exact_checks(records, run.name)
+    return Sampled(posterior, stats, run.name, Verdict(tuple(checks)), warmup, thin)

@@ -1,0 +1,103 @@
+"""Draws against exact mathematics, with errors in units of Monte Carlo standard error."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from numpyro import handlers
+from numpyro.infer.util import potential_energy, unconstrain_fn
+from scipy import special
+
+from priorly.models import FlatModel, map_rows
+
+from .chains import Records
+from .diagnostics import Labels, by_parameter
+from .verdict import Check
+
+# The chance that a correct sampler fails one family of tests, however many parameters it has.
+FALSE_ALARM_RATE = 5e-4
+_BATCHES = 40
+_ADVICE = (
+    "If the other checks pass, the sampler is at fault, and more draws will not help: "
+    "name another sampler, and please report this."
+)
+
+
+def standard_errors_off(series: np.ndarray, least_variance: float = 0.0) -> np.ndarray:
+    """How far each series' mean is from zero. `series` is tests by chains by draws.
+
+    The standard error comes from batch means. The result is on the normal scale, so that the
+    error of that estimate is allowed for.
+    """
+    tests, chains, draws = series.shape
+    per_chain = min(-(-_BATCHES // chains), draws)
+    length = draws // per_chain
+    batches = series[:, :, : per_chain * length].reshape(tests, -1, length).mean(axis=2)
+    count = batches.shape[1]
+    variance = np.maximum(batches.var(axis=1, ddof=1), least_variance / length) / count
+    with np.errstate(all="ignore"):
+        t = batches.mean(axis=1) / np.sqrt(variance)
+    tail = np.maximum(special.stdtr(count - 1, -np.abs(t)), 1e-300)
+    return -np.sign(t) * special.ndtri(tail)
+
+
+def _worst(name: str, errors: np.ndarray, names: list[str], claim: str) -> Check:
+    limit = -special.ndtri(FALSE_ALARM_RATE / (2 * len(errors)))
+    worst = int(np.argmax(np.abs(errors)))
+    problem = f"The draws {claim} in {{where}}, by {{value:.1f}} standard errors. {_ADVICE}"
+    return Check.at_most(name, abs(errors[worst]), limit, names[worst], problem)
+
+
+def check_quantiles(
+    method: str, names: list[str], values: np.ndarray, quantiles: np.ndarray
+) -> Check:
+    """Half of the draws must fall below each exact median, and 80% in each exact 80% interval.
+
+    `quantiles` holds the exact 10%, 50% and 90% points by parameter. Moments may not exist.
+    """
+    low, median, high = quantiles[:, :, None, None]
+    centre = standard_errors_off((values <= median) - 0.5, least_variance=0.1)
+    width = standard_errors_off(((values > low) & (values <= high)) - 0.8, least_variance=0.1)
+    tested = [f"the {aspect} of {name}" for aspect in ("median", "spread") for name in names]
+    return _worst(f"error against {method}", np.append(centre, width), tested, f"miss the {method}")
+
+
+def _score(plain: FlatModel, values: dict[str, Any]) -> tuple[dict, dict]:
+    # NumPyro's own transforms, so that a wrong Jacobian of ours cannot cancel.
+    arguments = (plain.problem,)
+    with handlers.block():
+        free = unconstrain_fn(plain.model, arguments, {}, values)
+        return free, jax.grad(lambda z: -potential_energy(plain.model, arguments, {}, z))(free)
+
+
+def spaced(draws: Records, total: int) -> Records:
+    """About `total` of the draws, evenly spaced along each chain."""
+    chains, count = next(iter(draws.values())).shape[:2]
+    wanted = min(count, -(-total // chains))
+    index = np.arange(wanted) * count // wanted
+    return {name: values[:, index] for name, values in draws.items()}
+
+
+def map_draws(function: Callable[..., Any], shared: Any, draws: Records, cost: float) -> Any:
+    """`map_rows` over chains and draws."""
+    leading = next(iter(draws.values())).shape[:2]
+    rows = {name: each.reshape(np.prod(leading), *each.shape[2:]) for name, each in draws.items()}
+    mapped = map_rows(function, shared, rows, cost)
+    return jax.tree.map(lambda each: each.reshape(*leading, *each.shape[1:]), mapped)
+
+
+def check_scores(plain: FlatModel, draws: Records, labels: Labels, cost: float = 0.0) -> Check:
+    """E[∂log p] = 0 and E[(z - c) ∂log p] = -1, under the plain model's density.
+
+    These hold for every model, but they cannot see a mode that was missed.
+    """
+    free, scores = map_draws(_score, plain, draws, cost)
+    names, z = by_parameter(free, labels)
+    _, score = by_parameter(scores, labels)
+    spread = (z - z.mean(axis=(1, 2), keepdims=True)) * score + 1
+    # Correlation blurs each parameter's own test of spread, but not their average.
+    series = np.concatenate([score, spread, spread.mean(axis=0, keepdims=True)])
+    tested = [f"the {aspect} of {name}" for aspect in ("centre", "spread") for name in names]
+    errors = standard_errors_off(series)
+    return _worst("score identities", errors, [*tested, "the overall spread"], "break an identity")

@@ -1,0 +1,131 @@
+"""A GP's hyperparameters at a point: the posterior's modes, the MAP and the maximum likelihood."""
+
+from dataclasses import dataclass, field
+
+import jax
+import numpy as np
+
+from priorly.models import (
+    Array,
+    FlatModel,
+    GPPriors,
+    InputError,
+    Process,
+    Sites,
+    collapsed_gp_model,
+    compiled,
+    in_threads,
+    likelihoods,
+    to_numpy,
+)
+
+from .gp_starts import Starts
+from .modes import Mode, climb, find_modes, value_and_gradient
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class _PointObjective:
+    """The marginal likelihood, alone or times the prior. A mode carries no Jacobian."""
+
+    process: Process
+    with_prior: bool = field(metadata={"static": True})
+
+    def log_density(self, position: Array) -> Array:
+        log_prior, values = FlatModel(GPPriors.sample, self.process.priors).evaluate(
+            position, False
+        )
+        return self.process.log_evidence(values) + (log_prior if self.with_prior else 0.0)
+
+
+@compiled
+def _values(priors: GPPriors, position: Array) -> dict[str, Array]:
+    return FlatModel(GPPriors.sample, priors).values(position)
+
+
+def values_at(priors: GPPriors, position: np.ndarray) -> dict[str, np.ndarray]:
+    return to_numpy(_values(priors, position))
+
+
+@compiled
+def _refined_sites(process: Process, sites: Sites, values: dict[str, Array]) -> Sites:
+    priors, data = process
+    values = priors.completed(values)
+
+    def refine(_: int, sites: Sites) -> Sites:
+        others = data.standing_for(sites).leave_one_out(priors.kernel.at(values), values)
+        new = priors.likelihood.refined(*others, data.y, data.size, sites, values)
+        usable = (data.real > 0) & jax.numpy.isfinite(new.value * new.variance)
+        return jax.tree.map(lambda a, b: jax.numpy.where(usable, a, b), new, sites)
+
+    return jax.lax.fori_loop(0, 4, refine, sites)
+
+
+def stand_in(process: Process, sites: Sites) -> Process:
+    return Process(process.priors, process.data.standing_for(sites))
+
+
+def _ascend(
+    objective: object, start: np.ndarray, units: np.ndarray, tolerance: float
+) -> tuple[np.ndarray, float]:
+    if not len(start):
+        return start, 0.0
+
+    def density(scaled: np.ndarray) -> tuple[Array, Array]:
+        value, gradient = to_numpy(value_and_gradient(objective, scaled * units))
+        return value, gradient * units
+
+    scaled, value = climb(density, start / units, tolerance=tolerance)
+    return scaled * units, value
+
+
+def fit_sites(process: Process, starts: Starts, with_prior: bool | None = None) -> Sites:
+    """Gaussian stand-ins for the observations, by expectation propagation at the best
+    hyperparameters under them: the posterior's mode, or with `with_prior` a point estimate."""
+    likelihood, data = process.priors.likelihood, process.data
+    sites = likelihood.sites(data.y, data.size)
+    if likelihood is likelihoods.Gaussian:
+        return sites
+    position = starts.centre
+    for _ in range(12):
+        sites = to_numpy(_refined_sites(process, sites, values_at(process.priors, position)))
+        gaussian = stand_in(process, sites)
+        objective = (
+            FlatModel(collapsed_gp_model, gaussian)
+            if with_prior is None
+            else _PointObjective(gaussian, with_prior)
+        )
+        previous, (position, _) = position, _ascend(objective, position, starts.scale, 0.03)
+        if np.all(np.abs(position - previous) < 0.02 * starts.scale):
+            break
+    for _ in range(2):
+        sites = to_numpy(_refined_sites(process, sites, values_at(process.priors, position)))
+    return sites
+
+
+def posterior_modes(
+    process: Process, starts: Starts, rng: np.random.Generator, near: list[Mode] | None = None
+) -> list[Mode]:
+    """For Gaussian noise. With `near`, only the neighbourhoods of those modes are searched."""
+    if not len(starts.centre):
+        return [Mode(starts.centre, 0.0, np.zeros((0, 0)))]
+    points = np.array([mode.position for mode in near]) if near else starts.everywhere(process, rng)
+    modes = find_modes(FlatModel(collapsed_gp_model, process), points, starts.scale)
+    if not modes:
+        raise InputError("The data are impossible under the stated priors. Check their units.")
+    return modes
+
+
+def point_estimate(
+    process: Process, starts: Starts, with_prior: bool, also: np.ndarray | None = None
+) -> dict[str, np.ndarray]:
+    """For Gaussian noise: the best of many climbs, with one from the position `also`."""
+    objective = jax.device_put(_PointObjective(process, with_prior))
+    position = starts.centre
+    if len(position):
+        points = starts.everywhere(process, np.random.default_rng(0))
+        if also is not None:
+            points = np.vstack([also, points[: 3 if process.data.cost > 5e-3 else None]])
+        ends = in_threads(lambda start: _ascend(objective, start, starts.scale, 0.02), points)
+        position, _ = _ascend(objective, max(ends, key=lambda end: end[1])[0], starts.scale, 1e-6)
+    return values_at(process.priors, position)

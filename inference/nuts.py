@@ -1,0 +1,66 @@
+"""One NUTS transition, by NumPyro's tree builder, whitened by the nearest mixture component."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpyro.infer.hmc_util import build_tree, euclidean_kinetic_energy, velocity_verlet
+
+from priorly.models import Array
+
+from .mixture import Mixture, pick
+
+
+def nuts_noise(rng: np.random.Generator, count: int, dimension: int) -> dict[str, np.ndarray]:
+    return {
+        "component": rng.random(count),
+        "momentum": rng.standard_normal((count, dimension)),
+        "key": rng.integers(2**32, size=(count, 2), dtype=np.uint32),
+    }
+
+
+def nuts_move(
+    log_density: Callable[[Array, Array], Array],
+    position: Array,
+    latent: Array,
+    mixture: Mixture,
+    step_size: Array,
+    max_tree_depth: int,
+    noise: dict[str, Array],
+) -> tuple[Array, Array, Array, dict[str, Array]]:
+    """Move `position` and the already white `latent`. Returns both, their density, and statistics.
+
+    The component is an auxiliary variable, so its share multiplies the target.
+    """
+    chosen = pick(mixture.log_shares(position), noise["component"])
+    size = len(position)
+
+    def unwhitened(white: Array) -> tuple[Array, Array]:
+        return position + mixture.roots[chosen] @ white[:size], white[size:]
+
+    def log_share(at: Array) -> Array:
+        return mixture.log_shares(at)[chosen] if len(mixture.means) > 1 else 0.0
+
+    def potential(white: Array) -> Array:
+        at, latent_at = unwhitened(white)
+        return -log_density(at, latent_at) - log_share(at)
+
+    start, leapfrog = velocity_verlet(potential, euclidean_kinetic_energy)
+    tree = build_tree(
+        leapfrog,
+        euclidean_kinetic_energy,
+        start(jnp.concatenate([jnp.zeros(size), latent]), noise["momentum"]),
+        jnp.ones(size + len(latent)),
+        step_size,
+        jax.random.wrap_key_data(noise["key"], impl="threefry2x32"),
+        max_tree_depth=max_tree_depth,
+    )
+    moved, moved_latent = unwhitened(tree.z_proposal)
+    stats = {
+        "diverging": tree.diverging,
+        "energy": tree.z_proposal_energy,
+        "n_steps": tree.num_proposals,
+        "acceptance_rate": tree.sum_accept_probs / tree.num_proposals,
+    }
+    return moved, moved_latent, -tree.z_proposal_pe - log_share(moved), stats

@@ -1,0 +1,82 @@
+"""Surrogate-data slice sampling for a latent GP's hyperparameters (Murray and Adams 2010)."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from priorly.models import Array, Process
+
+from .latent import Conditional, Prior, log_likelihood
+from .mixture import Mixture, pick
+from .slicing import UNIFORMS_PER_SLICE, Point, slice_ellipse, slice_line
+
+
+def surrogate_noise(
+    rng: np.random.Generator, count: int, dimension: int, rows: int, function_steps: int
+) -> dict[str, np.ndarray]:
+    return {
+        "prior_normals": rng.standard_normal((count, function_steps, rows)),
+        "prior_angles": rng.random((count, function_steps, UNIFORMS_PER_SLICE)),
+        "surrogate": rng.standard_normal((count, 5, rows)),
+        "component": rng.random(count),
+        "direction": rng.standard_normal((count, dimension)),
+        "offsets": rng.random((count, UNIFORMS_PER_SLICE)),
+    }
+
+
+def _surrogate_variance(process: Process, prior: Prior) -> Array:
+    """The noise that would give each site the variance of its posterior taken alone.
+
+    It depends on the hyperparameters, and never on f.
+    """
+    data, before = process.data, jnp.diagonal(prior.covariance)
+    likelihood, values = process.priors.likelihood, prior.values
+    _, _, after = likelihood.tilted(values["mean"], before, data.y, data.size, values)
+    return 1 / jnp.clip(1 / after - 1 / before, 1e-3 / before, 1e10 / before)
+
+
+def _move_function(process: Process, prior: Prior, f: Array, noise: dict[str, Array]) -> Array:
+    """Elliptical slice on the prior's ellipse."""
+
+    def evaluate(at: Array) -> Point:
+        return Point(at, log_likelihood(process, at, prior.values))
+
+    def step(current: Point, each: tuple[Array, Array]) -> tuple[Point, Array]:
+        return slice_ellipse(evaluate, current, prior.values["mean"], *each)
+
+    deviations = noise["prior_normals"] @ prior.root.T * process.data.real
+    return jax.lax.scan(step, evaluate(f), (deviations, noise["prior_angles"]))[0].position
+
+
+def surrogate_move(
+    target: Any, current: Point, mixture: Mixture, noise: dict[str, Array]
+) -> tuple[Point, Array, Array]:
+    """Move a `LatentTarget`. Returns its point, its white noise and the NaN densities met."""
+    process, real, normals = target.process, target.process.data.real, noise["surrogate"]
+    prior = current.cache[0].prior
+    f = _move_function(process, prior, current.cache[1], noise)
+    g = f + jnp.sqrt(_surrogate_variance(process, prior)) * normals[0]
+
+    def given_surrogate(prior: Prior) -> Conditional:
+        return Conditional.of(prior, g, _surrogate_variance(process, prior), real)
+
+    def point(conditional: Conditional) -> Point:
+        prior, f = conditional.prior, conditional.function(white, real)
+        log_density = log_likelihood(process, f, prior.values) + conditional.log_evidence
+        return Point(prior.position, log_density + prior.log_density, (prior, f))
+
+    start = given_surrogate(prior)
+    white = start.white(f, normals[1:3], real)
+    unit = noise["direction"] / jnp.linalg.norm(noise["direction"])
+    moved, invalid = slice_line(
+        lambda position: point(given_surrogate(Prior.at(process, position))),
+        point(start),
+        6 * mixture.roots[pick(mixture.log_weights, noise["component"])] @ unit,
+        noise["offsets"],
+    )
+    prior, f = moved.cache
+    anchored = target.conditional(prior)
+    latent = anchored.white(f, normals[3:], real)
+    return target.point(anchored, latent), latent, invalid

@@ -1,0 +1,166 @@
+"""The linear model's exact posterior under a Gaussian or flat prior, and its point estimates."""
+
+from functools import cached_property
+
+import numpy as np
+import numpyro.distributions as dist
+from scipy import special
+
+from .collapsed import Compressed
+from .errors import InputError
+from .hyper import Power, SquareRoot, is_improper, is_inferred, require_densities
+from .predictive import Components, variance_factor
+from .quadrature import Quadrature, Region, require_proper
+
+
+def locate_scales(problem: Compressed) -> Region:
+    """Where sigma and the scale lie, under the Gaussian stand-in. Refuses an improper posterior."""
+    scales, spectrum = problem.priors.scales, problem.spectrum
+    require_densities(scales.stated())
+    squares = spectrum.unexplained + spectrum.projected @ spectrum.projected
+    noise = np.sqrt(squares / max(spectrum.freedom, 1)) or 1.0
+    ratio = 1 / (spectrum.singular.max(initial=0) or 1.0)
+    guesses = {"sigma": noise, "scale": noise * ratio, "ratio": ratio}
+    names = scales.inferred()
+    centre = np.log([guesses[name] for name in names])
+    if problem.fits_exactly or any(map(is_improper, scales)):
+        require_proper(problem.collapsed, names, centre)
+    return Region.of(problem.collapsed, names, centre)
+
+
+def _inverse_gamma(sigma: object) -> tuple[float, float] | None:
+    """The shape and rate of a conjugate prior on sigma², improper limits included."""
+    if isinstance(sigma, Power):
+        return -(float(sigma.exponent) + 1) / 2, 0.0
+    if isinstance(sigma, SquareRoot) and isinstance(sigma.square, dist.InverseGamma):
+        return float(sigma.square.concentration), float(sigma.square.rate)
+    return None
+
+
+class LinearPosterior:
+    """A mixture over nodes of sigma and the scale.
+
+    Known scales give one normal node, a conjugate sigma one Student-t node, and any other priors
+    the nodes of a quadrature.
+    """
+
+    def __init__(self, problem: Compressed, region: Region | None = None) -> None:
+        if not problem.is_gaussian:
+            raise InputError(
+                f"The {problem.priors.family} prior has no closed form. "
+                "Sample it with priorly.fit and its default sampler."
+            )
+        self.problem, self.scales = problem, problem.priors.scales
+        self._region = region or locate_scales(problem)
+        conjugate = self.scales.scale is None and not is_inferred(self.scales.ratio)
+        self._prior = _inverse_gamma(self.scales.sigma) if conjugate else None
+        self.df, self._weights, values = np.inf, np.ones(1), {}
+        if self._prior is not None:
+            shape, rate = self._updated(*self._prior)
+            self.df, values = 2 * shape, {"sigma": np.sqrt(rate / shape)}
+        elif self.scales.inferred():
+            kept = self.quadrature.weights > 1e-13
+            self._weights = self.quadrature.weights[kept]
+            values = {name: nodes[kept] for name, nodes in self.quadrature.values.items()}
+        self._sigma, self._scale = self._columns(values, len(self._weights))
+
+    def _columns(self, values: dict[str, np.ndarray], count: int) -> list[np.ndarray]:
+        return [np.broadcast_to(each, count)[:, None] for each in self.scales.at(values)]
+
+    def _updated(self, shape: float, rate: float) -> tuple[float, float]:
+        spectrum = self.problem.spectrum
+        shrinkage = spectrum.shrinkage(*self.scales.at({"sigma": 1.0}))
+        squares = spectrum.unexplained + shrinkage @ spectrum.projected**2
+        return shape + spectrum.freedom / 2, rate + squares / 2
+
+    @cached_property
+    def quadrature(self) -> Quadrature:
+        return Quadrature.converged(self.problem.collapsed, self.scales.inferred(), self._region)
+
+    @property
+    def method(self) -> str:
+        return "closed form" if len(self._weights) == 1 else "quadrature"
+
+    @property
+    def log_evidence(self) -> float:
+        """With a flat intercept: the density of n - 1 orthonormal contrasts of y."""
+        if not self.problem.priors.penalized.all() or any(map(is_improper, self.scales)):
+            raise InputError("A model with a flat or improper prior has no evidence.")
+        total = self.problem.summary.log_weight / 2
+        if self._prior is None:
+            return total + self.quadrature.log_total
+        spectrum = self.problem.spectrum
+        shrinkage = spectrum.shrinkage(*self.scales.at({"sigma": 1.0}))
+        for sign, (shape, rate) in ((1, self._updated(*self._prior)), (-1, self._prior)):
+            total += sign * (special.gammaln(shape) - shape * np.log(rate))
+        return float(total + (np.log(shrinkage).sum() - spectrum.freedom * np.log(2 * np.pi)) / 2)
+
+    def _loadings(self, rows: np.ndarray) -> tuple[np.ndarray, ...]:
+        """`rows @ [intercept, *coef]` as a constant, plus loadings on three independent parts:
+        the directions that the data touch, those they do not, and the flat coefficients' noise."""
+        block, vectors = self.problem.flat_block, self.problem.spectrum.vectors
+        flat, weights = np.split(rows @ self.problem.to_reported, [len(block.base)], axis=1)
+        weights = weights - flat @ block.coupling
+        touched = weights @ vectors
+        constant = rows @ self.problem.offset + flat @ block.base
+        return constant, touched, weights - touched @ vectors.T, flat @ block.root
+
+    def marginals(self, rows: np.ndarray, noise: float | np.ndarray = 0.0) -> Components:
+        """The distribution of `rows @ [intercept, *coef]`, plus `noise` times sigma² of variance."""
+        constant, touched, untouched, flat = self._loadings(rows)
+        mean, sd = self.problem.spectrum.posterior(self._sigma, self._scale)
+        variance = sd**2 @ touched.T**2 + self._scale**2 * (untouched**2).sum(axis=1)
+        variance += self._sigma**2 * ((flat**2).sum(axis=1) + noise)
+        return Components(constant + mean @ touched.T, np.sqrt(variance), self._weights, self.df)
+
+    def covariance(self, rows: np.ndarray) -> np.ndarray:
+        _, touched, untouched, flat = self._loadings(rows)
+        mean, sd = self.problem.spectrum.posterior(self._sigma, self._scale)
+        average = self._weights
+        within = (touched * (average @ sd**2)) @ touched.T
+        within += average @ self._scale**2 * untouched @ untouched.T
+        within += average @ self._sigma**2 * flat @ flat.T
+        between = (mean - average @ mean) @ touched.T
+        return within * variance_factor(self.df) + (between.T * average) @ between
+
+    def sample(self, rng: np.random.Generator, count: int) -> dict[str, np.ndarray]:
+        """Independent draws of every parameter."""
+        if self._prior is not None:
+            shape, rate = self._updated(*self._prior)
+            values = {"sigma": np.sqrt(rate / rng.gamma(shape, size=count))}
+        else:
+            values = self.quadrature.sample(rng, count)
+        sigma, scale = self._columns(values, count)
+        block, spectrum = self.problem.flat_block, self.problem.spectrum
+        weights = spectrum.weights(sigma, scale, rng.normal(size=(count, len(spectrum.vectors))))
+        flat = block.draw(weights, sigma, rng.normal(size=(count, len(block.base))))
+        return self.problem.reported(np.hstack([flat, weights])) | values
+
+
+def penalty(problem: Compressed, sigma: float, scale: float) -> float:
+    """scikit-learn's `alpha`: for `Lasso` under the Laplace prior, and otherwise for `Ridge`."""
+    if problem.priors.family == "laplace":
+        return float(sigma**2 / (problem.summary.total_weight * scale))
+    return 0.0 if problem.priors.family == "flat" else float(sigma**2 / scale**2)
+
+
+def penalized_solution(problem: Compressed, sigma: float, scale: float) -> dict[str, np.ndarray]:
+    """The mode of the coefficients at given scales: least squares, ridge or the lasso."""
+    spectrum = problem.spectrum
+    if problem.is_gaussian:
+        weights = spectrum.vectors @ spectrum.posterior(sigma, scale)[0]
+    else:
+        weights = _lasso(spectrum.rows, spectrum.projected, sigma**2 / scale)
+    block = problem.flat_block
+    return problem.reported(np.append(block.base - block.coupling @ weights, weights))
+
+
+def _lasso(A: np.ndarray, b: np.ndarray, strength: float) -> np.ndarray:
+    """The minimum of |b - A w|² / 2 + strength · Σ|w|."""
+    from sklearn.linear_model import lasso_path
+
+    unit = np.linalg.norm(b) or 1.0
+    alpha = strength / unit / len(b)
+    # Warm starts along a path converge where one cold start on correlated columns crawls.
+    path = np.geomspace(max(np.abs(A.T @ b).max() / unit / len(b), alpha), alpha, 8)
+    return unit * lasso_path(A, b / unit, alphas=path, tol=1e-13, max_iter=1_000_000)[1][:, -1]
