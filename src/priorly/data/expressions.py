@@ -31,7 +31,9 @@ _OPERATORS: dict[type, np.ufunc] = {
     ast.NotEq: np.not_equal,
 }
 # A name in backticks, or a bare one that is not a function or a keyword argument.
-_COLUMN = re.compile(r"`[^`]*`|(?<![\w.])(?!np\.pi\b)[^\W\d][\w.]*+(?!\s*(?:\(|=[^=]))")
+_COLUMN = re.compile(
+    r"`[^`]*`|(?<![\w.])(?!(?:np\.pi|True|False)\b)[^\W\d][\w.]*+(?!\s*(?:\(|=[^=]))"
+)
 _MAX_LENGTH = 1000
 
 

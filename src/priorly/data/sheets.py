@@ -72,9 +72,8 @@ def csv_frames(path: Path) -> Iterator[tuple[pd.DataFrame, float]]:
         ) as reader:
             # The header is read as a row, since Arrow refuses a file with none.
             header_rows = 1
-            for table, blocks in _gathered(reader):
+            for table, fraction in _gathered(reader, path.stat().st_size):
                 cells, header_rows = table.slice(header_rows).to_pandas(), 0
-                fraction = min(1.0, blocks * BLOCK_BYTES / path.stat().st_size)
                 yield _tidy(cells, layout.names, layout.decimal_marks), fraction
     except pa.ArrowInvalid:
         if not ragged:
@@ -87,26 +86,25 @@ def csv_frames(path: Path) -> Iterator[tuple[pd.DataFrame, float]]:
         ) from None
 
 
-def _gathered(blocks: Iterable[pa.RecordBatch]) -> Iterator[tuple[pa.Table, int]]:
-    """Blocks joined into chunks no wider than tall, each with the count of blocks so far.
+def _gathered(blocks: Iterable[pa.RecordBatch], size: int) -> Iterator[tuple[pa.Table, float]]:
+    """Blocks joined into chunks no wider than tall. Only the last has a fraction read of 1.
 
     Arrow reads many blocks ahead, so it needs small ones; each chunk has a cost for every column.
     """
     held: list[pa.RecordBatch] = []
-    for count, block in enumerate(blocks, 1):
-        held.append(block)
+    for done, block in enumerate(blocks):
         if len(held) * BLOCK_BYTES >= CHUNK_BYTES and sum(map(len, held)) >= block.num_columns:
-            yield pa.Table.from_batches(held).combine_chunks(), count
+            yield pa.Table.from_batches(held).combine_chunks(), min(0.99, done * BLOCK_BYTES / size)
             held = []
-    if held:
-        yield pa.Table.from_batches(held).combine_chunks(), count
+        held.append(block)
+    yield pa.Table.from_batches(held).combine_chunks(), 1.0
 
 
 def xlsx_frame(path: Path) -> pd.DataFrame:
     """The first sheet of a workbook that holds anything."""
     with pd.ExcelFile(path, engine="openpyxl") as book:
         sheets = (
-            book.parse(name, header=None, dtype=object, na_filter=False)
+            pd.read_excel(book, name, header=None, dtype=object, na_filter=False)
             for name in book.sheet_names
         )
         cells = next((sheet for sheet in sheets if not sheet.empty), pd.DataFrame())
@@ -182,7 +180,7 @@ def _decimal_marks(
     body = [row for row in rows[: max(50, 20_000 // len(names))] if len(row) == len(names)]
     patterns = {mark: re.compile(pattern) for mark, pattern in _WRITTEN_WITH.items()}
     shown: dict[str, set[str]] = {name: set() for name in names if name}
-    doubtful = {}
+    doubtful: dict[str, str] = {}
     for row in body:
         for name, cell in zip(names, map(str.strip, row), strict=True):
             if name and ("," in cell or "." in cell):
@@ -190,7 +188,7 @@ def _decimal_marks(
                 if len(fits) == 1:
                     shown[name].update(fits)
                 elif fits:
-                    doubtful[name] = cell
+                    doubtful.setdefault(name, cell)
     in_file = set().union(*shown.values())
     marks = {}
     for name, in_column in shown.items():

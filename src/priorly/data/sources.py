@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 
 from priorly.models import InputError
 
-from .tables import as_frame, comes_from, files_of, is_table, path_frames, read_cells
+from .tables import as_frame, comes_from, is_table, path_frames, read_cells
 
 Report = Callable[[float], None]
 Given = Mapping[str, Any]
@@ -88,20 +89,35 @@ class Source:
 
 
 class FileSource(Source):
+    """A file or folder, read afresh for each pass unless it is a single chunk."""
+
     def __init__(self, path: Any, given: Given) -> None:
         self.path = path
         self.given = {role: as_vector(values, role) for role, values in given.items()}
-        self.is_folder = len(files_of(path)) > 1
+        self.is_folder = Path(path).expanduser().is_dir()
+        self.whole: Chunk | None = None
 
     def chunks(self, columns: Collection[str] | None = None) -> Iterator[tuple[Chunk, float]]:
-        start = 0
-        for file, frame, fraction in path_frames(self.path, columns):
+        if self.whole is not None:
+            yield self.whole, 1.0
+            return
+        start, frames = 0, path_frames(self.path, columns)
+        for file, frame, fraction in frames:
             stop = start + len(frame)
+            if any(values.ndim and len(values) < stop for values in self.given.values()):
+                self.require_lengths(stop + sum(len(rest) for _, rest, _ in frames))
             given = {role: part_of(values, start, stop) for role, values in self.given.items()}
-            yield Chunk(frame, given, start, file.name if self.is_folder else None), fraction
+            chunk = Chunk(frame, given, start, file.name if self.is_folder else None)
+            if start == 0 and fraction == 1 and columns is None:
+                self.require_lengths(stop)
+                self.whole = chunk
+            yield chunk, fraction
             start = stop
+        self.require_lengths(start)
+
+    def require_lengths(self, rows: int) -> None:
         for role, values in self.given.items():
-            require_length(values, role, start)
+            require_length(values, role, rows)
 
 
 def work_on(work: Callable[[Chunk], Result], chunk: Chunk) -> Result:
@@ -139,7 +155,7 @@ def as_matrix(data: Any) -> np.ndarray | pd.DataFrame:
 
 
 def as_vector(values: Any, role: str) -> np.ndarray | pd.Series:
-    """One value a row, or a zero-dimensional array for one value in every row."""
+    """One value a row, or a zero-dimensional array for one weight or exposure in every row."""
     if comes_from(values, "polars") or isinstance(values, pd.DataFrame):
         frame = as_frame(values)
         values = frame.iloc[:, 0] if frame.shape[1] == 1 else frame
@@ -148,7 +164,7 @@ def as_vector(values: Any, role: str) -> np.ndarray | pd.Series:
     array = _as_array(values, role)
     if array.shape[1:] not in ((), (1,)):
         raise InputError(f"{role} has shape {array.shape}. Pass one value for each row.")
-    return array[:, 0] if array.ndim == 2 else array
+    return array.reshape(-1) if array.ndim or role == "y" else array
 
 
 def require_length(values: Any, role: str, rows: int) -> None:

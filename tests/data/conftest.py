@@ -1,0 +1,32 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from priorly.data import sheets, summaries, survey, tables
+
+
+@pytest.fixture
+def table():
+    random = np.random.default_rng(0)
+    rows = 120
+    return pd.DataFrame(
+        {
+            "y": random.normal(size=rows),
+            "x": random.uniform(1, 9, rows),
+            "z": random.normal(3, 2, rows),
+            "w": random.uniform(0.5, 2, rows),
+            "a": random.choice(["p", "q", "r"], rows),
+            "b": random.choice(["u", "v"], rows),
+        }
+    )
+
+
+@pytest.fixture
+def small_chunks(monkeypatch):
+    """Sizes at which a few hundred rows make many chunks and overflow every sample."""
+    monkeypatch.setattr(sheets, "BLOCK_BYTES", 2000)
+    monkeypatch.setattr(sheets, "CHUNK_BYTES", 2000)
+    monkeypatch.setattr(tables, "CHUNK_CELLS", 100)
+    monkeypatch.setattr(summaries, "ENCODED_CELLS", 100)
+    monkeypatch.setattr(summaries, "SAMPLE_ROWS", 30)
+    monkeypatch.setattr(survey, "STATE_ROWS", 50)

@@ -1,0 +1,204 @@
+import json
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+from priorly.data import Encoding, Input, prepare, read_table
+from priorly.models import InputError
+
+X = np.array([[1.0, 2], [3, 5], [8, 2]])
+Y = np.array([1.0, 0, 1])
+
+
+def linear(*arguments, **options):
+    return prepare(*arguments, kind="linear", **options)
+
+
+@pytest.mark.parametrize(
+    "inputs", [X, X.tolist(), X.astype(int), X.astype(object), pd.DataFrame(X)]
+)
+@pytest.mark.parametrize("y", [Y, Y[:, None], Y.tolist(), pd.Series(Y, [7, 8, 9]), pl.Series(Y)])
+def test_arrays_in_any_form(inputs, y):
+    encoding, rows = linear(inputs, y)
+    assert encoding.columns == ("x0", "x1")
+    assert encoding.inputs["x0"] == Input("number", (), 1, 8, 4)
+    np.testing.assert_array_equal(rows.X, X, strict=True)
+    np.testing.assert_array_equal(rows.y, Y, strict=True)
+    np.testing.assert_equal(encoding.matrix({"x1": [5], "x0": [3]}), [[3, 5]])
+    np.testing.assert_equal(encoding.matrix(inputs), X)
+
+
+def test_ranges_of_a_tall_array():
+    tall = np.random.default_rng(0).normal(size=(5003, 3))
+    found = linear(tall, tall[:, 0])[0].inputs["x2"]
+    expected = tall[:, 2].min(), tall[:, 2].max(), tall[:, 2].mean()
+    assert (found.low, found.high, found.typical) == pytest.approx(expected)
+
+
+def test_results_share_no_memory_with_the_callers_arrays():
+    weights = np.ones(3)
+    encoding, rows = linear(X, Y, weights=weights)
+    for ours in [rows.X, rows.y, rows.weights, encoding.matrix(X), encoding.rows(X, Y).X]:
+        assert not any(np.shares_memory(ours, theirs) for theirs in (X, Y, weights))
+
+
+def test_one_column_and_none(table):
+    assert linear(X[:, 0], Y)[1].X.shape == (3, 1)
+    encoding, rows = linear(table, "y ~ 1")
+    assert rows.X.shape == (120, 0)
+    assert encoding.matrix(table[:4]).shape == (4, 0)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "y", "options", "message"),
+    [
+        (
+            np.where(X == 5, np.nan, X),
+            Y,
+            {},
+            r"'x1' is missing.*row 2 \(index 1\).*missing=\"drop\"",
+        ),
+        (np.ma.masked_equal(X, 5), Y, {}, "'x1' is missing"),
+        (np.where(X == 8, -np.inf, X), Y, {"missing": "drop"}, "'x0' is -inf in row 3"),
+        (X * 1e150, Y, {}, "'x0' is 3e\\+150 in row 2"),
+        (X, [1, np.inf, 0], {}, "'y' is inf in row 2"),
+        (X, [1, None, 0], {}, "'y' is missing"),
+        (X, Y[:2], {}, "y has 2 values but the data has 3 rows"),
+        (X, 1.0, {}, "y has 1 values but the data has 3 rows"),
+        (X, X, {}, r"y has shape \(3, 2\)"),
+        (X, None, {}, "response is missing"),
+        (X * 1j, Y, {}, "complex"),
+        (X, Y * 1j, {}, "complex"),
+        (X[:0], Y[:0], {}, "no rows"),
+        (X * np.nan, Y, {"missing": "drop"}, "No rows are left.*'x0'"),
+        (X[None], Y, {}, "has shape"),
+        ([[1, 2], [3]], Y, {}, "differ in length"),
+        (X, Y, {"weights": [1, 0, 1]}, "'weights' is 0 in row 2.*positive"),
+        (X, Y, {"exposure": [1, 1]}, "exposure has 2 values"),
+        (X, Y, {"missing": "skip"}, "missing must be"),
+        (X, [1, 2, 1], {"binary": True}, "is 2 in row 2.*0 or 1"),
+        (X, ["a", "b", "c"], {"binary": True}, "two levels, but has 3"),
+        (pd.DataFrame({"x": Y, "t": Y}), pd.Series(Y, name="t"), {}, "also a column of X"),
+    ],
+)
+def test_bad_arrays_are_refused_by_column_and_row(inputs, y, options, message):
+    with pytest.raises(InputError, match=message):
+        linear(inputs, y, **options)
+
+
+def test_dropping_looks_at_used_columns_only_and_forgets_their_levels(table):
+    table.loc[3, ["x", "a"]] = np.nan, "only here"
+    table.loc[5, "a"] = "n/a"
+    table.loc[7, "z"] = np.nan
+    encoding, rows = linear(table, "y ~ x + a", missing="drop", weights=table.w.to_numpy())
+    assert rows.dropped == 2
+    assert encoding.inputs["a"].levels == ("p", "q", "r")
+    np.testing.assert_equal(rows.weights, table.w.drop([3, 5]).to_numpy())
+    with pytest.raises(InputError, match="row 4 .* never drops a row"):
+        encoding.matrix(table)
+
+
+def test_new_rows_are_encoded_by_name_under_the_training_state(table):
+    encoding, rows = linear(table, "y ~ poly(x, 2) * a + scale(z) + bs(w, df=4)")
+    new = table.loc[[9, 2], ["w", "a", "z", "x"]]
+    np.testing.assert_allclose(encoding.matrix(new), rows.X[[9, 2]], atol=1e-15)
+    assert encoding.matrix(new[:0]).shape == (0, rows.X.shape[1])
+    with pytest.raises(InputError, match="'a' is 's' in row 1 .* not seen.*'p', 'q', 'r'"):
+        encoding.matrix(new.assign(a="s"))
+    with pytest.raises(InputError, match="no column 'z'"):
+        encoding.matrix(new.drop(columns="z"))
+    with pytest.raises(InputError, match="has 2 column.* 4 input"):
+        encoding.matrix(X)
+
+
+def test_order_of_levels():
+    def levels(cells, term="g"):
+        return linear({"y": Y, "g": cells}, f"y ~ {term}")[0].inputs["g"].levels
+
+    assert levels([10, 2, 2.5], "C(g)") == ("2", "2.5", "10")
+    assert levels([True, False, True]) == ("False", "True")
+    assert levels(["None", "a\xa0b", " a b"]) == ("None", "a b")
+    assert levels(pd.Categorical(["NA", "EU", "EU"], ["NA", "unused", "EU"])) == ("NA", "EU")
+
+
+def test_a_level_matches_however_a_reader_typed_it(tmp_path):
+    path = tmp_path / "a.csv"
+    path.write_text("y,zip,flag\n1,01,TRUE\n2,02,false\n3,02,true\n")
+    encoding, rows = linear(path, "y ~ C(zip) + flag")
+    assert encoding.columns == ("C(zip)[T.02]", "flag[T.True]")
+    np.testing.assert_equal(encoding.matrix(read_table(path)), rows.X)
+    np.testing.assert_equal(encoding.matrix({"zip": 2.0, "flag": False}), [[1, 0]])
+
+
+def test_dates_in_any_form_and_never_as_bare_numbers():
+    dates = pd.Series(pd.to_datetime(["1970-01-02 12:00", "1600-01-01 00:00", "2024-01-01 00:00"]))
+    encoding, rows = linear({"y": Y, "t": dates}, "y ~ t")
+    assert rows.X[:, 0].tolist() == [1.5, -135140, 19723]
+    assert encoding.inputs["t"].low == dates[1]
+    for same in [dates.astype(str), dates.astype(object), dates.dt.tz_localize("UTC")]:
+        np.testing.assert_equal(encoding.matrix({"t": same}), rows.X)
+    assert encoding.matrix({"t": ["1970-01-02T06:00:00+06:00"]}) == 1
+    with pytest.raises(InputError, match="should hold dates"):
+        encoding.matrix({"t": [2024]})
+
+
+@pytest.mark.parametrize("y", [Y, Y == 1, ["yes", "no", "yes"], ["TRUE", "FALSE", "TRUE"]])
+def test_binary_responses(y):
+    frame = pd.DataFrame({"x": X[:, 0], "y": y})
+    for encoding, rows in [linear(frame, "y ~ x", binary=True), linear(X[:, 0], y, binary=True)]:
+        np.testing.assert_equal(rows.y, Y)
+        np.testing.assert_equal(encoding.response_values(frame[:1], y[:1]), [1])
+
+
+def test_response_values_from_the_table_go_through_the_transform(table):
+    encoding, rows = linear(table, "log(x) ~ z")
+    np.testing.assert_equal(encoding.response_values(table[["x"]]), rows.y)
+    np.testing.assert_equal(encoding.response_values(table, "w"), np.log(table.w).to_numpy())
+    np.testing.assert_equal(encoding.response_values(table, rows.y), rows.y)
+
+
+def test_weights_by_name_are_no_input_and_are_remembered(table):
+    encoding, rows = linear(table, "y ~ .", weights="w")
+    w = table.w.to_numpy()
+    assert "w" not in encoding.inputs
+    np.testing.assert_equal(rows.weights, w)
+    np.testing.assert_equal(encoding.rows(table).weights, w)
+    np.testing.assert_equal(encoding.matrix(table.drop(columns="w")), rows.X)
+    np.testing.assert_equal(encoding.row_values(table, None, "weights"), w)
+    np.testing.assert_equal(encoding.row_values(table, "x", "weights"), table.x.to_numpy())
+    np.testing.assert_equal(encoding.row_values(table[:2], 3, "exposure"), [3, 3])
+    assert encoding.row_values(table, None, "exposure") is None
+    assert encoding.row_values(table[["x"]], None, "weights") is None
+
+
+@pytest.fixture
+def rich(table):
+    table["day `1`"] = pd.date_range("2020", periods=len(table), freq="7h")
+    return linear(table, "b ~ . + poly(x, 2):C(a) + bs(z, knots=[3]) - a", binary=True, weights="w")
+
+
+def test_json_and_pickle_keep_the_encoding(table, rich):
+    encoding, rows = rich
+    from_json = Encoding.from_dict(json.loads(json.dumps(encoding.to_dict(), allow_nan=False)))
+    for loaded in [from_json, pickle.loads(pickle.dumps(encoding))]:
+        assert loaded == encoding
+        np.testing.assert_equal(loaded.matrix(table), rows.X)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"response": {"expression": "I(print(b))"}},
+        {"terms": [[{"expression": "x.__class__()"}]]},
+        {"terms": [[{"column": "unknown"}]]},
+        {"states": {"poly(x, 2)": [1], "bs(z, knots=[3])": [0, 3, 9]}},
+        {"model": "other"},
+        {"inputs": None},
+    ],
+)
+def test_a_doctored_encoding_is_refused(rich, change):
+    with pytest.raises(InputError, match="damaged"):
+        Encoding.from_dict(rich[0].to_dict() | change)
