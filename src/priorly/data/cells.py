@@ -2,11 +2,13 @@
 
 import re
 import unicodedata
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Iterable
 from typing import Literal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pandas.api import types
 
 from priorly.models import InputError
@@ -49,21 +51,34 @@ def plain_name(text: str) -> str:
     return " ".join(re.sub("[\0\u200b\ufeff]", "", unicodedata.normalize("NFC", text)).split())
 
 
+def require_distinct(names: Iterable[str]) -> None:
+    for name, count in Counter(names).most_common(1):
+        if count > 1:
+            raise InputError(f"More than one column is named {name!r}. Give each its own name.")
+
+
 def as_text(cells: pd.Series) -> pd.Series:
     """Trimmed text, with every spelling of a missing value made missing."""
     text = cells.astype("str").str.strip()
     return text.mask(text.str.lower().isin(MISSING))
 
 
-def parse_numbers(cells: pd.Series) -> tuple[np.ndarray, np.ndarray]:
-    """Text as correctly rounded numbers, and a mask of the cells that hold something else."""
+def plain_numbers(cells: pd.Series) -> np.ndarray | None:
+    """Text as correctly rounded numbers, or None unless every cell is a bare number or null."""
+    text = pa.array(cells.array if cells.dtype == "str" else cells.astype("str").array)
     try:
-        numbers, stray = cells.astype("str").astype("float64[pyarrow]"), np.zeros(len(cells), bool)
-    except ValueError:
-        text = as_text(cells)
-        valid = text.str.fullmatch(NUMBER)
-        numbers, stray = text.where(valid).astype("float64[pyarrow]"), text.notna() & ~valid
-    return numbers.to_numpy(float, na_value=np.nan), np.asarray(stray)
+        return np.asarray(text.cast(pa.float64()))
+    except pa.ArrowInvalid:
+        return None
+
+
+def parse_numbers(cells: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """Text as numbers, and a mask of the cells that are neither a number nor missing."""
+    if (numbers := plain_numbers(cells)) is not None:
+        return numbers, np.zeros(len(cells), bool)
+    text = as_text(cells)
+    valid = text.str.fullmatch(NUMBER)
+    return np.asarray(plain_numbers(text.where(valid))), np.asarray(text.notna() & ~valid)
 
 
 def as_numbers(cells: pd.Series, name: str) -> np.ndarray:
@@ -165,6 +180,8 @@ def kind_of(cells: pd.Series) -> Kind | None:
         return "date"
     if types.is_numeric_dtype(dtype) or dtype.kind == "m":
         return "number"
+    if (numbers := plain_numbers(cells)) is not None:
+        return None if np.isnan(numbers).all() else "number"
     counts = as_text(cells).value_counts()
     if counts.empty:
         return None

@@ -1,6 +1,5 @@
 """The columns that a formula's terms become, given each category's levels."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -11,7 +10,7 @@ import pandas as pd
 
 from priorly.models import InputError
 
-from .cells import level_value
+from .cells import level_value, require_distinct
 from .expressions import Expression
 from .formula import Term, require_width, term_name
 from .recipe import Recipe
@@ -53,9 +52,7 @@ class Design:
             spanned.update(self.pieces[term])
             for block in self._blocks(self.pieces[term]):
                 self._add(term, block)
-        for name, count in Counter(column.name for column in self.columns).most_common(1):
-            if count > 1:
-                raise InputError(f"Two of the model's columns are named {name!r}. Rename one.")
+        require_distinct(column.name for column in self.columns)
 
     def width(self, factor: Expression) -> int:
         return len(self.levels[factor]) if factor in self.levels else factor.width or 1

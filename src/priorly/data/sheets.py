@@ -14,7 +14,7 @@ from pyarrow import csv as arrow_csv
 
 from priorly.models import InputError
 
-from .cells import NUMBER, plain_name
+from .cells import NUMBER, plain_name, plain_numbers, require_distinct
 
 HEAD_CHARACTERS = 1 << 18
 BLOCK_BYTES = 1 << 20
@@ -166,6 +166,7 @@ def _header(rows: Sequence[Sequence[str]], path: Path) -> tuple[int, list[str]]:
     for column in range(1, len(names)):
         if not names[column] and any("".join(row[column : column + 1]).strip() for row in body):
             names[column] = f"column {column + 1}"
+    require_distinct([name for name in names if name])
     return position, names
 
 
@@ -212,13 +213,11 @@ def _decimal_marks(
 
 def _tidy(cells: pd.DataFrame, names: list[str], marks: dict[str, str]) -> pd.DataFrame:
     """Named columns without the empty rows, and with numbers written as Python writes them."""
-    columns = [
-        _plain_text(column, marks.get(name)).rename(name)
-        for name, (_, column) in zip(names, cells.items(), strict=True)
-        if name
-    ]
-    frame = pd.concat(columns, axis=1)
-    frame = frame.dropna(how="all") if columns[0].hasnans else frame
+    named = {name: cells.iloc[:, at] for at, name in enumerate(names) if name}
+    frame = pd.DataFrame(
+        {name: _plain_text(column, marks.get(name)) for name, column in named.items()}, copy=False
+    )
+    frame = frame.dropna(how="all") if frame.iloc[:, 0].hasnans else frame
     for label in frame.iloc[-1].dropna()[:1] if len(frame) > 2 else ():
         if re.fullmatch(r"(?i)(grand )?totals?:?", label) and frame.eq(label).sum().sum() == 1:
             raise InputError(f"The last row, {label!r}, is a total and not data. Remove it.")
@@ -226,6 +225,8 @@ def _tidy(cells: pd.DataFrame, names: list[str], marks: dict[str, str]) -> pd.Da
 
 
 def _plain_text(cells: pd.Series, mark: str | None) -> pd.Series:
+    if mark != "," and plain_numbers(cells) is not None:
+        return cells
     text = cells.str.strip()
     if text.str.contains(r"[^0-9eE+-]" if mark == "," else r"[^0-9.eE+-]").any():
         text = text.str.replace(_GUARDED, r"\1", regex=True)

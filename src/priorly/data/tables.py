@@ -16,7 +16,7 @@ from pyarrow import parquet
 
 from priorly.models import InputError
 
-from .cells import NUMBER, parse_numbers
+from .cells import NUMBER, parse_numbers, require_distinct
 from .sheets import FORMULA_START, csv_frames, xlsx_frame
 
 CHUNK_CELLS = 2_000_000
@@ -118,9 +118,7 @@ def as_frame(source: Any) -> pd.DataFrame:
     names = [f"x{name}" if isinstance(name, int) else str(name) for name in given]
     if names != given:
         frame = frame.set_axis(names, axis=1)
-    if not frame.columns.is_unique:
-        name = frame.columns[frame.columns.duplicated()][0]
-        raise InputError(f"More than one column is named {name!r}. Give each its own name.")
+    require_distinct(names)
     return frame
 
 
