@@ -48,8 +48,10 @@ def test_every_kind_of_source_gives_the_same_frame(tmp_path):
     frame = pd.DataFrame(CLEAN)
     frame.to_parquet(tmp_path / "a.parquet")
     book = Workbook()
+    book.active.append(["A cover sheet"])
+    sheet = book.create_sheet()
     for row in [["Survey"], [], list(CLEAN), *frame.to_numpy().tolist()]:
-        book.active.append(row)
+        sheet.append(row)
     book.save(tmp_path / "a.xlsx")
     polars = pl.DataFrame(CLEAN)
     for source in [tmp_path / "a.parquet", str(tmp_path / "a.xlsx"), CLEAN, polars, polars.lazy()]:

@@ -101,13 +101,15 @@ def _gathered(blocks: Iterable[pa.RecordBatch], size: int) -> Iterator[tuple[pa.
 
 
 def xlsx_frame(path: Path) -> pd.DataFrame:
-    """The first sheet of a workbook that holds anything."""
+    """A workbook's first sheet of several columns, which passes over a cover, or its longest."""
+    cells = pd.DataFrame()
     with pd.ExcelFile(path, engine="openpyxl") as book:
-        sheets = (
-            pd.read_excel(book, name, header=None, dtype=object, na_filter=False)
-            for name in book.sheet_names
-        )
-        cells = next((sheet for sheet in sheets if not sheet.empty), pd.DataFrame())
+        for name in book.sheet_names:
+            sheet = pd.read_excel(book, name, header=None, dtype=object, na_filter=False)
+            if sheet.shape[1] > 1:
+                cells = sheet
+                break
+            cells = max(cells, sheet, key=len)
     cells = cells.astype("str").fillna("")
     header, names = _header(cells.iloc[:1000].to_numpy().tolist(), path)
     return _tidy(cells.iloc[header + 1 :], names, {})
