@@ -2,12 +2,15 @@
 
 from priorly.models import FlatModel
 
+from .approximate import needs_approximation, sample_approximate_gp
 from .diagnostics import Convergence, by_parameter
 from .driver import Sampled
+from .exact_tests import spaced, standard_errors_off
 from .gp import GP_SAMPLERS, sample_gp
 from .gp_starts import Starts
-from .gp_tuning import fit_sites, point_estimate, stand_in
-from .linear import linear_samplers, sample_linear
+from .gp_tuning import tune
+from .leave_one_out import Loo, smoothed_loo
+from .linear import exact_quantiles, linear_samplers, sample_linear
 from .modes import climb
 from .numpyro_kernel import EllipticalSlice
 from .samplers import (

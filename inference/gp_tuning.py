@@ -8,6 +8,7 @@ import numpy as np
 from priorly.models import (
     Array,
     FlatModel,
+    GPPredictor,
     GPPriors,
     InputError,
     Process,
@@ -116,16 +117,26 @@ def posterior_modes(
     return modes
 
 
-def point_estimate(
+def tune(
     process: Process, starts: Starts, with_prior: bool, also: np.ndarray | None = None
-) -> dict[str, np.ndarray]:
-    """For Gaussian noise: the best of many climbs, with one from the position `also`."""
+) -> tuple[dict[str, np.ndarray], GPPredictor]:
+    """The MAP or the maximum likelihood: the best of many climbs, one from the position `also`.
+
+    Binary and count data are tuned on the marginal likelihood of expectation propagation.
+    """
+    if process.priors.likelihood is likelihoods.StudentT:
+        raise InputError(
+            "The Student-t likelihood has no marginal likelihood to tune. Use priorly.fit."
+        )
+    if process.priors.likelihood is not likelihoods.Gaussian:
+        process = stand_in(process, fit_sites(process, starts, with_prior))
     objective = jax.device_put(_PointObjective(process, with_prior))
     position = starts.centre
     if len(position):
         points = starts.everywhere(process, np.random.default_rng(0))
         if also is not None:
-            points = np.vstack([also, points[: 3 if process.data.cost > 5e-3 else None]])
+            points = np.vstack([also, points[: 1 if process.data.cost > 5e-3 else None]])
         ends = in_threads(lambda start: _ascend(objective, start, starts.scale, 0.02), points)
-        position, _ = _ascend(objective, max(ends, key=lambda end: end[1])[0], starts.scale, 1e-6)
-    return values_at(process.priors, position)
+        position, _ = _ascend(objective, max(ends, key=lambda end: end[1])[0], starts.scale, 1e-5)
+    values = values_at(process.priors, position)
+    return values, GPPredictor(process, {name: each[None] for name, each in values.items()})

@@ -68,6 +68,14 @@ class WhitenedRegression(Target):
         return self._unwhitened(point.position)[1]
 
 
+def exact_quantiles(exact: LinearPosterior, probs: np.ndarray) -> np.ndarray:
+    """Probabilities by parameters, in the order of the posterior's variables."""
+    priors = exact.problem.priors
+    marginals = exact.marginals(np.eye(1 + len(priors.columns))[1 - priors.intercept :])
+    scales = (exact.quadrature.quantile(name, probs) for name in priors.scales.inferred())
+    return np.column_stack([np.array([marginals.quantile(prob) for prob in probs]), *scales])
+
+
 class LinearSubject:
     def __init__(self, problem: Compressed, region: Region, rng: np.random.Generator) -> None:
         self.problem, self.region, self._rng = problem, region, rng
@@ -87,13 +95,9 @@ class LinearSubject:
         return checks
 
     def _against_exact(self, records: Records) -> Check:
-        exact, priors = LinearPosterior(self.problem, self.region), self.problem.priors
-        probs = np.array([0.1, 0.5, 0.9])
-        marginals = exact.marginals(np.eye(1 + len(priors.columns))[1 - priors.intercept :])
-        quantiles = [np.array([marginals.quantile(prob) for prob in probs])]
-        quantiles += [exact.quadrature.quantile(name, probs) for name in priors.scales.inferred()]
+        exact = LinearPosterior(self.problem, self.region)
+        table = exact_quantiles(exact, np.array([0.1, 0.5, 0.9]))
         names, values = by_parameter(self.posterior(records), self.labels)
-        table = np.column_stack(quantiles)
         varies = table[0] < table[2]
         tested = np.array(names)[varies].tolist()
         return check_quantiles(exact.method, tested, values[varies], table[:, varies])
@@ -139,8 +143,9 @@ def sample_linear(problem: Compressed, settings: Settings) -> Sampled:
     if isinstance(sampler, Exact):
         count = settings.num_samples or 1000
         draws = LinearPosterior(problem, region).sample(rng, chains * count)
+        order = [name for name in ("intercept", "coef", "sigma", "scale", "ratio") if name in draws]
         shaped = {
-            name: each.reshape(chains, count, *each.shape[1:]) for name, each in draws.items()
+            name: draws[name].reshape(chains, count, *draws[name].shape[1:]) for name in order
         }
         return Sampled(shaped, {}, sampler.name, Verdict(()))
     run: Run

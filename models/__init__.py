@@ -16,10 +16,21 @@ from .gp import (
 )
 from .gp_predictive import GPPredictor, semidefinite_root
 from .gp_priors import Inputs, find_term, gp_priors, per_input, term_labels
-from .hyper import core_of, is_improper, is_inferred
+from .hyper import (
+    DescribedOnly,
+    Power,
+    SquareRoot,
+    core_of,
+    describe,
+    is_improper,
+    is_inferred,
+    log_hyperprior,
+    require_densities,
+)
 from .likelihoods import Sites
 from .linear import Linear, Regression, Scales, regression_model
-from .linear_exact import LinearPosterior, locate_scales, penalized_solution, penalty
+from .linear_exact import LinearPosterior, least_squares, locate_scales, penalized_solution, penalty
+from .linear_predictive import ExactLinearPredictor, LinearPredictor, with_ones
 from .linear_priors import Design, LinearPriors
 from .predictive import Components, Prediction, check_target, interval_ends, normal_log_density
 from .quadrature import Region
@@ -35,4 +46,4 @@ from .runtime import (
     row_blocks,
     to_numpy,
 )
-from .summary import Summary
+from .summary import Summary, triangular_factor

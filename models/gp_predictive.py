@@ -180,6 +180,19 @@ class GPPredictor:
             belief = Belief(y - (y - mean) / left, variance / left)
         return self._log_densities(belief, y, size), belief
 
+    def cumulative(
+        self, rng: np.random.Generator, belief: Belief, y: np.ndarray, size: np.ndarray
+    ) -> np.ndarray:
+        """For each draw, an unbiased estimate of y's cumulative probability, with ties broken at random."""
+        mean, variance = belief
+        if self.likelihood is Gaussian:
+            return special.ndtr(
+                (y - mean) / np.sqrt(variance + Gaussian.variance(mean, size, self._noise))
+            )
+        f = mean + np.sqrt(variance) * rng.standard_normal(mean.shape)
+        simulated = self.likelihood.sample(rng, f, size, self._noise)
+        return (simulated < y) + (simulated == y) * rng.random(len(y))
+
     def observations(
         self, rng: np.random.Generator, f: np.ndarray, size: np.ndarray, draw: Any
     ) -> np.ndarray:

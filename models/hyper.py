@@ -11,7 +11,7 @@ import numpyro.distributions as dist
 from numpyro.distributions import constraints
 
 from .errors import InputError
-from .runtime import Array
+from .runtime import Array, map_rows
 
 # A float64 array if fixed, or a distribution if inferred.
 Hyper = Any
@@ -150,6 +150,18 @@ def require_densities(hypers: dict[str, Hyper]) -> None:
                 f"The saved fit only describes the prior on {name} ({hyper.description}), and "
                 "this needs its density. Fit the model again."
             )
+
+
+def _log_density(priors: dict[str, Hyper], values: dict[str, Array]) -> Array:
+    return sum(jnp.sum(prior.log_prob(values[name])) for name, prior in priors.items())
+
+
+def log_hyperprior(hypers: dict[str, Hyper], draws: dict[str, Array], count: int) -> np.ndarray:
+    """The log density of each of `count` draws, under those of `hypers` that have one."""
+    priors = {name: each for name, each in hypers.items() if isinstance(each, dist.Distribution)}
+    if not priors:
+        return np.zeros(count)
+    return map_rows(_log_density, priors, {name: draws[name] for name in priors})
 
 
 def format_numbers(value: Array) -> str:

@@ -67,6 +67,10 @@ class Kernel:
         """This kernel with hyperparameters replaced, by their names in the posterior."""
         raise NotImplementedError
 
+    def outline(self) -> str:
+        """The kernel's form, without its hyperparameters."""
+        raise NotImplementedError
+
     def variance(self, a: Array) -> Array:
         """The diagonal of `covariance(a, a)`."""
         return jax.vmap(lambda row: self.covariance(row[None], row[None])[0, 0])(a)
@@ -124,6 +128,10 @@ class Elementary(Kernel):
             chosen = np.array(self.columns, dtype=int, ndmin=1)
             a, b = a[:, chosen], b[:, chosen]
         return self.amplitude**2 * self.unit_covariance(a, b)
+
+    def outline(self) -> str:
+        order = f" {self.nu:g}" if isinstance(self, Matern) else ""
+        return f"{type(self).__name__}{order}" + (f" '{self.name}'" if self.name else "")
 
     def site(self, parameter: str) -> str:
         return self._prefix + parameter
@@ -267,6 +275,9 @@ class Sum(Combination):
     def __repr__(self) -> str:
         return " + ".join(map(repr, self.parts))
 
+    def outline(self) -> str:
+        return " + ".join(part.outline() for part in self.parts)
+
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False, repr=False)
@@ -278,3 +289,8 @@ class Product(Combination):
 
     def __repr__(self) -> str:
         return " * ".join(f"({p!r})" if isinstance(p, Sum) else repr(p) for p in self.parts)
+
+    def outline(self) -> str:
+        return " × ".join(
+            f"({p.outline()})" if isinstance(p, Sum) else p.outline() for p in self.parts
+        )

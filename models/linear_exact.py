@@ -1,5 +1,6 @@
 """The linear model's exact posterior under a Gaussian or flat prior, and its point estimates."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -9,8 +10,10 @@ from scipy import special
 from .collapsed import Compressed
 from .errors import InputError
 from .hyper import Power, SquareRoot, is_improper, is_inferred, require_densities
+from .linear_priors import LinearPriors
 from .predictive import Components, variance_factor
 from .quadrature import Quadrature, Region, require_proper
+from .summary import Summary
 
 
 def locate_scales(problem: Compressed) -> Region:
@@ -105,13 +108,31 @@ class LinearPosterior:
         constant = rows @ self.problem.offset + flat @ block.base
         return constant, touched, weights - touched @ vectors.T, flat @ block.root
 
-    def marginals(self, rows: np.ndarray, noise: float | np.ndarray = 0.0) -> Components:
-        """The distribution of `rows @ [intercept, *coef]`, plus `noise` times sigma² of variance."""
+    def _moments(
+        self,
+        rows: np.ndarray,
+        sigma: np.ndarray,
+        scale: np.ndarray,
+        noise: float | np.ndarray = 0.0,
+    ) -> tuple[np.ndarray, np.ndarray]:
         constant, touched, untouched, flat = self._loadings(rows)
-        mean, sd = self.problem.spectrum.posterior(self._sigma, self._scale)
-        variance = sd**2 @ touched.T**2 + self._scale**2 * (untouched**2).sum(axis=1)
-        variance += self._sigma**2 * ((flat**2).sum(axis=1) + noise)
-        return Components(constant + mean @ touched.T, np.sqrt(variance), self._weights, self.df)
+        mean, sd = self.problem.spectrum.posterior(sigma, scale)
+        variance = sd**2 @ touched.T**2 + scale**2 * (untouched**2).sum(axis=1)
+        variance += sigma**2 * ((flat**2).sum(axis=1) + noise)
+        return constant + mean @ touched.T, np.sqrt(variance)
+
+    def marginals(self, rows: np.ndarray, noise: float | np.ndarray = 0.0) -> Components:
+        """The distribution of `rows @ [intercept, *coef]`, with `noise` · sigma² more variance."""
+        means, scales = self._moments(rows, self._sigma, self._scale, noise)
+        return Components(means, scales, self._weights, self.df)
+
+    def given_scales(self, rows: np.ndarray) -> tuple[np.ndarray, Components]:
+        """Sigma at each node of the quadrature, however slight, and the normal `marginals` there."""
+        weights = self.quadrature.weights
+        kept = weights > 1e-100
+        values = {name: nodes[kept] for name, nodes in self.quadrature.values.items()}
+        sigma, scale = self._columns(values, kept.sum())
+        return sigma, Components(*self._moments(rows, sigma, scale), weights[kept])
 
     def covariance(self, rows: np.ndarray) -> np.ndarray:
         _, touched, untouched, flat = self._loadings(rows)
@@ -153,6 +174,24 @@ def penalized_solution(problem: Compressed, sigma: float, scale: float) -> dict[
         weights = _lasso(spectrum.rows, spectrum.projected, sigma**2 / scale)
     block = problem.flat_block
     return problem.reported(np.append(block.base - block.coupling @ weights, weights))
+
+
+def least_squares(priors: LinearPriors, summary: Summary) -> dict[str, np.ndarray]:
+    """The maximum likelihood for the same columns. Refused where it is not unique."""
+    used = priors.basis.any(axis=1)
+    count = int(used.sum())
+    flat = replace(
+        priors,
+        family="flat",
+        basis=np.eye(len(used))[:, used],
+        penalized=np.zeros(count, dtype=bool),
+        mean=np.zeros(count),
+        root=np.ones(count),
+        noise_floor=0.0,
+    )
+    problem = Compressed.of(flat, summary)
+    sigma = np.sqrt(problem.spectrum.unexplained / summary.rows)
+    return penalized_solution(problem, 1.0, 1.0) | {"sigma": sigma}
 
 
 def _lasso(A: np.ndarray, b: np.ndarray, strength: float) -> np.ndarray:

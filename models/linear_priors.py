@@ -96,7 +96,7 @@ class LinearPriors:
             notes=notes,
         )
 
-    def on_rows(self, X: np.ndarray, y: np.ndarray | None) -> Regression:
+    def on_rows(self, X: np.ndarray, y: np.ndarray | None, weights: np.ndarray) -> Regression:
         """The plain, row-by-row problem."""
         return Regression(
             FAMILIES[self.family],
@@ -104,10 +104,20 @@ class LinearPriors:
             self.mean,
             self.root,
             self.penalized,
-            ones=np.ones(len(X)) if self.intercept else None,
-            X=X @ self.basis,
-            y=y,
+            ones=np.sqrt(weights) if self.intercept else None,
+            X=X @ self.basis * np.sqrt(weights)[:, None],
+            y=None if y is None else y * np.sqrt(weights),
+            log_weight=np.log(weights).sum(),
         )
+
+    def require_room_for(self, summary: Summary) -> None:
+        """Refuse more rows in which a column varies that these priors left out as constant."""
+        revived = ~self.basis.any(axis=1) & (summary.sds[:-1] > 0)
+        if revived.any():
+            raise InputError(
+                f"Column {self.columns[np.argmax(revived)]!r} was constant in the first fit, which "
+                "therefore has no prior for it. Fit all the rows afresh."
+            )
 
     def names_in(self, chosen: np.ndarray) -> list[str]:
         """The columns of X that the chosen columns of the basis are made from."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 
 from .errors import InputError
 
@@ -65,12 +65,14 @@ class Components:
         within = self.weights @ self.scales**2 * variance_factor(self.df)
         return np.sqrt(within + self.weights @ (self.means - self.mean) ** 2)
 
-    def cdf(self, values: np.ndarray) -> np.ndarray:
-        z = self._standardized(values)
-        return self.weights @ (special.ndtr(z) if np.isinf(self.df) else special.stdtr(self.df, z))
+    def each_at(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The log density and the cumulative probability under each normal component."""
+        log_densities = normal_log_density(values, self.means, self.scales)
+        return log_densities, special.ndtr(self._standardized(values))
 
     def log_density(self, values: np.ndarray) -> np.ndarray:
-        """For normal components."""
+        if np.isfinite(self.df):
+            return stats.t.logpdf(values, self.df, self.means[0], self.scales[0])
         each = normal_log_density(values, self.means, self.scales)
         return special.logsumexp(each, b=self.weights[:, None], axis=0)
 

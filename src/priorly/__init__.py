@@ -1,0 +1,52 @@
+"""Bayesian regression with full MCMC, checked against exact mathematics.
+
+Names load on first use, so that importing the package, and `priorly --help`, cost nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from priorly import inference, models, optuna, reports, sklearn
+    from priorly.cache import enable_compilation_cache
+    from priorly.calibration import calibrate
+    from priorly.closed_forms import exact, map_estimate, max_likelihood
+    from priorly.comparison import compare, compare_samplers
+    from priorly.cross_validation import cross_validate
+    from priorly.fitting import fit
+    from priorly.models import GP, InputError, Linear, kernels, likelihoods, priors
+    from priorly.optimize import Choice, Integer, Real, minimize, recommend, suggest
+    from priorly.result import FailedChecksWarning, Fit
+    from priorly.saving import load
+    from priorly.simulation import numpyro_model, sample_prior
+
+__version__ = "0.1.0"
+
+_SUBMODULES = ("inference", "models", "optuna", "reports", "sklearn")
+_NAMES = {
+    "cache": ("enable_compilation_cache",),
+    "calibration": ("calibrate",),
+    "closed_forms": ("exact", "map_estimate", "max_likelihood"),
+    "comparison": ("compare", "compare_samplers"),
+    "cross_validation": ("cross_validate",),
+    "fitting": ("fit",),
+    "models": ("GP", "InputError", "Linear", "kernels", "likelihoods", "priors"),
+    "optimize": ("Choice", "Integer", "Real", "minimize", "recommend", "suggest"),
+    "result": ("FailedChecksWarning", "Fit"),
+    "saving": ("load",),
+    "simulation": ("numpyro_model", "sample_prior"),
+}
+_HOMES = {name: module for module, names in _NAMES.items() for name in names}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBMODULES:
+        return import_module(f"priorly.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"priorly.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'priorly' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_SUBMODULES]

@@ -1,0 +1,34 @@
+"""Rows along which one input varies and the others stay typical."""
+
+import difflib
+import itertools
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from priorly.data import Encoding, Input
+from priorly.models import InputError
+
+
+def _values(known: Input, count: int) -> Any:
+    if known.kind == "category":
+        return known.levels
+    if known.kind == "date":
+        return pd.date_range(known.low, known.high, periods=count)
+    return np.unique(np.linspace(known.low, known.high, count))
+
+
+def effect_grid(encoding: Encoding, name: str, by: str | None) -> pd.DataFrame:
+    inputs = encoding.inputs
+    for each in [name] if by is None else [name, by]:
+        if each not in inputs:
+            close = difflib.get_close_matches(str(each), inputs, n=1)
+            hint = f"Did you mean {close[0]!r}?" if close else f"They are {', '.join(inputs)}."
+            raise InputError(f"{each!r} is not among the model's inputs. {hint}")
+    if by == name:
+        raise InputError("by must name another input than the one that varies.")
+    axes = {name: _values(inputs[name], 200)} | ({by: _values(inputs[by], 3)} if by else {})
+    grid = pd.DataFrame(list(itertools.product(*axes.values())), columns=list(axes))
+    typical = {each: known.typical for each, known in inputs.items() if each not in axes}
+    return pd.concat([grid, pd.DataFrame(typical, index=grid.index)], axis=1)

@@ -1,0 +1,126 @@
+"""Prediction at new rows, which fits, exact posteriors and point estimates share."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from priorly.data import Encoding, chunks
+from priorly.data.tables import is_path
+from priorly.inference import require_count
+from priorly.models import (
+    GPPredictor,
+    InputError,
+    check_target,
+    find_term,
+    interval_ends,
+    numerics,
+)
+
+from .problems import refuse_other_role
+from .views import View
+
+
+class Predicts:
+    """In each method, `new` is a table, matched by name, a file's path, or an array.
+
+    `weights` or `exposure` describe the new rows. They default to the column that the fit used,
+    if `new` has it, and otherwise to 1.
+    """
+
+    encoding: Encoding
+    predictor: Any
+
+    def _heading(self) -> str:
+        return ""
+
+    def _rows(self, new: Any, weights: Any, exposure: Any) -> tuple[np.ndarray, np.ndarray]:
+        is_gp = isinstance(self.predictor, GPPredictor)
+        role, given = (
+            self.predictor.likelihood.size_is if is_gp else "weights",
+            {"weights": weights, "exposure": exposure},
+        )
+        refuse_other_role(role, "this model", **given)
+        X = self.encoding.matrix(new)
+        size = self.encoding.row_values(new, given[role], role) if role else None
+        return X, np.ones(len(X)) if size is None else size
+
+    def _what(self, of: str | None, default: str, component: str | None) -> tuple:
+        """The last arguments of the predictor's methods."""
+        check_target(of or default)
+        if component is None:
+            return (of or default,)
+        if not isinstance(self.predictor, GPPredictor):
+            raise InputError("component names a term of a GP's kernel. A linear model has none.")
+        if of == "observation" or (of == "mean" and not self.predictor.likelihood.has_sigma):
+            raise InputError("A component is a part of the latent function. Leave `of` out.")
+        return "latent", find_term(self.predictor.process.priors.kernel, component)
+
+    @numerics()
+    def predict(
+        self,
+        new: Any,
+        prob: float = 0.95,
+        of: str | None = None,
+        *,
+        component: str | None = None,
+        weights: Any = None,
+        exposure: Any = None,
+    ) -> pd.DataFrame:
+        """The mean, sd and central `prob` interval for each row.
+
+        Args:
+            of: "observation" (the default) for a new response, noise included; "mean" for its
+                expectation, which is a probability or a rate for binary or count data; "latent"
+                for the function before its link.
+            component: the name of one term of a GP's sum of kernels, to predict that alone.
+        """
+        what = self._what(of, "observation", component)
+        interval_ends(prob)
+        if is_path(new) and np.ndim(weights) == 0 and np.ndim(exposure) == 0:
+            options = {"component": component, "weights": weights, "exposure": exposure}
+            frame = pd.concat(list(self.predict_chunks(new, prob=prob, of=of, **options)))
+        else:
+            prediction = self.predictor.predict(*self._rows(new, weights, exposure), prob, *what)
+            index = new.index if isinstance(new, pd.DataFrame | pd.Series) else None
+            frame = pd.DataFrame(prediction._asdict(), index=index)
+        subject = f"the component {component!r}" if component else f"the {what[0]}"
+        return View.of(frame, self._heading(), f"{100 * prob:g}% intervals for {subject}.")
+
+    def predict_chunks(self, source: Any, **options: Any) -> Iterator[pd.DataFrame]:
+        """`predict` for a file or folder, a piece at a time, in memory that rows do not add to."""
+        done = 0
+        for chunk in chunks(source):
+            yield self.predict(chunk, **options).set_axis(pd.RangeIndex(done, done + len(chunk)))
+            done += len(chunk)
+
+    @numerics()
+    def draws(
+        self,
+        new: Any,
+        of: str | None = None,
+        *,
+        component: str | None = None,
+        num_draws: int | None = None,
+        seed: int = 0,
+        weights: Any = None,
+        exposure: Any = None,
+    ) -> np.ndarray:
+        """Joint draws by rows, for contrasts and sums. `of` is "mean" unless stated."""
+        what = self._what(of, "mean", component)
+        count = self._num_draws() if num_draws is None else num_draws
+        require_count("num_draws", count, 1)
+        X, size = self._rows(new, weights, exposure)
+        return self.predictor.draws(np.random.default_rng(seed), X, size, count, *what)
+
+    def _num_draws(self) -> int:
+        return 4000
+
+    @numerics()
+    def log_predictive(
+        self, new: Any, y: Any = None, *, weights: Any = None, exposure: Any = None
+    ) -> np.ndarray:
+        """The log density of each row's response: `y`, or else the one in `new`."""
+        X, size = self._rows(new, weights, exposure)
+        return self.predictor.log_predictive(X, self.encoding.response_values(new, y), size)
