@@ -1,0 +1,139 @@
+"""What the plots share: colours, panels, labels and rows of intervals."""
+
+import difflib
+import math
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from priorly.models import InputError
+
+from .fitted import Fitted
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from .figure import Plot
+
+# Okabe and Ito's colours, which stay apart for colour-blind readers.
+PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
+POSTERIOR, ACCENT, OTHER = PALETTE[:3]
+PALE, INK, MUTED, FAILED = "#b9d6ea", "#222222", "#6b7280", "#b42318"
+
+WIDTH = 6.6
+MAX_PANELS = 6
+MAX_BARS = 25
+MAX_POINTS = 1000
+
+
+def literal(name: object, width: int = 28) -> str:
+    """A user's name as a label: not mathematics, not a control character, and not too long."""
+    text = "".join(each if each.isprintable() else " " for each in str(name))
+    if len(text) > width:
+        text = f"{text[: width // 2]}…{text[1 - width // 2 :]}"
+    return text.replace("$", r"\$")
+
+
+def new_plot(
+    fit: Fitted | None, caption: str, height: float = 3.0, count: int = 1, columns: int = 1
+) -> tuple["Plot", list["Axes"]]:
+    """A figure of `count` panels, each `height` inches tall, headed by the fit that it shows."""
+    from .figure import Plot
+
+    columns = min(columns, count)
+    rows = math.ceil(count / columns)
+    figure = Plot(figsize=(WIDTH, 0.5 + rows * height), layout="constrained")
+    figure.caption = caption
+    if fit is not None and fit.check().passed:
+        figure.suptitle(literal(f"{fit.title}. Sampler: {fit.sampler}.", 96), size=8, color=MUTED)
+    elif fit is not None:
+        figure.suptitle(fit.check().headline, size=10, color=FAILED, weight="bold")
+    grid = figure.add_gridspec(rows, columns)
+    panels = [figure.add_subplot(grid[index]) for index in range(count)]
+    for axes in panels:
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.locator_params(nbins=6 if columns == 1 else 4)
+    return figure, panels
+
+
+def parameter_panels(
+    fit: Fitted, caption: str, names: Sequence[str], columns: int = 2
+) -> tuple["Plot", dict[str, "Axes"]]:
+    figure, panels = new_plot(fit, caption, 1.45 if len(names) > 2 else 2.2, len(names), columns)
+    for name, axes in zip(names, panels, strict=True):
+        axes.set_title(literal(name), size=10)
+    return figure, dict(zip(names, panels, strict=True))
+
+
+def choose(
+    names: str | Iterable[str] | None, ranked: pd.Index, most: int = MAX_PANELS
+) -> list[str]:
+    """The names that the user asked for, or else the first of `ranked`."""
+    chosen = [names] if isinstance(names, str) else list(ranked[:most] if names is None else names)
+    for name in chosen:
+        if name not in ranked:
+            close = difflib.get_close_matches(str(name), ranked, n=3, cutoff=0)
+            raise InputError(f"This plot has no {name!r}. The nearest it has: {', '.join(close)}.")
+    if not chosen:
+        raise InputError("There is nothing to plot.")
+    return list(dict.fromkeys(chosen))
+
+
+def selection_note(shown: int, total: int, rule: str) -> str:
+    return f" These are the {shown} of {total:,} {rule}." if shown < total else ""
+
+
+def named_rows(fit: Fitted | None, caption: str, names: Sequence[str]) -> tuple["Plot", "Axes"]:
+    """One panel with a row for each name, the first at the top."""
+    figure, [axes] = new_plot(fit, caption, 0.6 + 0.22 * max(len(names), 2))
+    label_rows(axes, names)
+    return figure, axes
+
+
+def label_rows(axes: "Axes", names: Sequence[str]) -> None:
+    axes.set_yticks(range(len(names)), [literal(name) for name in names])
+    axes.set_ylim(len(names) - 0.4, -0.6)
+    axes.grid(axis="y", color="#eceef1")
+    axes.set_axisbelow(True)
+
+
+def draw_intervals(
+    axes: "Axes", frame: pd.DataFrame, color: str = POSTERIOR, shift: float = 0.0
+) -> Any:
+    rows = np.arange(len(frame)) + shift
+    axes.hlines(rows, frame["lower"], frame["upper"], color=color, linewidth=2)
+    return axes.plot(frame["mean"].to_numpy(), rows, "o", color=color, markersize=5)[0]
+
+
+def add_legend(figure: "Plot") -> None:
+    """One legend under all panels, where it covers nothing."""
+    entries: dict[str, Any] = {}
+    for axes in figure.axes:
+        handles, labels = axes.get_legend_handles_labels()
+        entries |= zip(labels, handles, strict=True)
+    figure.legend(entries.values(), entries, loc="outside lower center", ncols=4, frameon=False)
+
+
+def spans_decades(draws: np.ndarray) -> bool:
+    """Whether a parameter is better seen on a logarithmic axis."""
+    low, high = np.quantile(draws, [0.01, 0.99])
+    return bool(draws.min() > 0 and high > 30 * low)
+
+
+def use_log_scale(axes: "Axes", which: str) -> None:
+    axes.set(**{f"{which}scale": "log"})
+    axis = axes.xaxis if which == "x" else axes.yaxis
+    axis.get_major_locator().set_params(numticks=4)  # type: ignore[call-arg]
+    axis.set_major_formatter("{x:g}")
+    axis.minorticks_off()
+
+
+def hide_y_axis(axes: "Axes") -> None:
+    axes.set_yticks([])
+    axes.spines["left"].set_visible(False)
+
+
+def thinned(count: int, most: int = MAX_POINTS) -> slice:
+    return slice(None, None, math.ceil(count / most))

@@ -1,0 +1,120 @@
+"""What the inputs do: coefficients, relevance and the fitted function."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from priorly.models import InputError
+
+from . import canvas
+from .canvas import INK, MAX_BARS, MUTED, PALETTE, literal
+from .fitted import Fitted
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from .figure import Plot
+
+MAX_EFFECTS = 4
+
+
+def plot_coefficients(fit: Fitted, prob: float = 0.95) -> "Plot":
+    """A linear model's largest coefficients, each times the sd of its column."""
+    columns = list(fit.encoding.columns)
+    if "coef" not in fit.sampled.posterior or not columns:
+        raise InputError("The model has no coefficients.")
+    frame = fit.summary(prob).loc[[f"coef[{name}]" for name in columns], ["mean", "lower", "upper"]]
+    frame = frame.set_axis(columns).mul(fit.rows.X.std(axis=0), axis=0)
+    frame = frame.sort_values("mean", key=np.abs, ascending=False)[:MAX_BARS]
+    caption = (
+        f"Each dot is a posterior mean and each line a {100 * prob:g}% interval, multiplied by the "
+        "column's sd so that sizes can be compared; where a line crosses zero, the sign is unsure."
+    ) + canvas.selection_note(len(frame), len(columns), "that are largest")
+    figure, axes = canvas.named_rows(fit, caption, frame.index)
+    axes.axvline(0, color=MUTED, linewidth=1)
+    canvas.draw_intervals(axes, frame)
+    axes.set_xlabel(f"change in {literal(fit.encoding.response, 20)} for one sd")
+    return figure
+
+
+def plot_relevance(fit: Fitted, prob: float = 0.95) -> "Plot":
+    """`fit.relevance()`, with its intervals."""
+    frame = fit.relevance(prob)
+    shown = frame[:MAX_BARS]
+    caption = (
+        "Further right, more of the fitted function's variation involves that input; a "
+        f"{100 * prob:g}% interval that reaches almost to zero is an input that may do nothing."
+    ) + canvas.selection_note(len(shown), len(frame), "that matter most")
+    figure, axes = canvas.named_rows(fit, caption, shown.index)
+    canvas.draw_intervals(axes, shown)
+    axes.set(xlabel="relevance", xlim=(0, None))
+    return figure
+
+
+def _draw_rows(axes: "Axes", fit: Fitted, name: str) -> None:
+    """The data, where they can be compared with the curve because nothing else varies."""
+    inputs, columns, rows = fit.encoding.inputs, fit.encoding.columns, fit.rows
+    if len(inputs) > 1 or name not in columns:
+        return
+    some = canvas.thinned(len(rows.y))
+    x = rows.X[some, columns.index(name)]
+    y = rows.y if rows.exposure is None else rows.y / rows.exposure
+    if inputs[name].kind == "date":
+        x = pd.to_datetime(x, unit="D")
+    axes.plot(x, y[some], ".", color=INK, alpha=0.5, markersize=4, zorder=1)
+
+
+def _draw_effect(axes: "Axes", fit: Fitted, name: str, by: str | None, prob: float) -> None:
+    frame, response = fit.effect(name, by, prob), literal(fit.encoding.response)
+    groups = list(frame.groupby(level=1, sort=False)) if by else [("", frame)]
+    kind, handles = fit.encoding.inputs[name].kind, []
+    for index, (_, group) in enumerate(groups):
+        color, values = PALETTE[index % len(PALETTE)], group.index.get_level_values(0)
+        if kind == "category":
+            shift = 0.6 * ((index + 0.5) / len(groups) - 0.5)
+            handles.append(canvas.draw_intervals(axes, group[:MAX_BARS], color, shift))
+        else:
+            axes.fill_between(values, group["lower"], group["upper"], color=color, alpha=0.2, lw=0)
+            dashes = ("-", "--", ":")[index // len(PALETTE) % 3]
+            handles += axes.plot(values, group["mean"].to_numpy(), color=color, linestyle=dashes)
+    if kind == "category":
+        canvas.label_rows(axes, values[:MAX_BARS])
+        cut = f" (first {MAX_BARS} of {len(values)})" if len(values) > MAX_BARS else ""
+        axes.set(xlabel=response, ylabel=literal(name) + cut)
+    else:
+        _draw_rows(axes, fit, name)
+        axes.set(xlabel=literal(name), ylabel=response)
+    if kind == "date":
+        axes.tick_params(axis="x", labelrotation=40)
+    if by:
+        labels = [literal(f"{key:.4g}" if isinstance(key, float) else key) for key, _ in groups]
+        axes.legend(handles, labels, title=literal(by), frameon=False, loc=(1.01, 0))
+
+
+def _effects(fit: Fitted, names: list[str], by: str | None, prob: float, note: str) -> "Plot":
+    caption = (
+        f"The mean response with its {100 * prob:g}% interval, as one input varies and any others "
+        f"stay at typical values; single observations scatter more widely than this.{note}"
+    )
+    levels = max(len(fit.encoding.inputs[name].levels) for name in names)
+    height = max(2.9 if len(names) == 1 else 2.0, 0.6 + 0.2 * min(levels, MAX_BARS))
+    figure, panels = canvas.new_plot(fit, caption, height, len(names), columns=2)
+    for name, axes in zip(names, panels, strict=True):
+        _draw_effect(axes, fit, name, by, prob)
+    return figure
+
+
+def plot_effect(fit: Fitted, name: str, by: str | None = None, prob: float = 0.95) -> "Plot":
+    """The mean response along the input `name`, with a curve for each value of `by`."""
+    return _effects(fit, canvas.choose(name, pd.Index(fit.encoding.inputs)), by, prob, "")
+
+
+def plot_effects(fit: Fitted, names: Iterable[str] | None = None, prob: float = 0.95) -> "Plot":
+    """`plot_effect` for each of `names`, or for the most relevant inputs."""
+    inputs, note = pd.Index(fit.encoding.inputs), ""
+    if names is None and len(inputs) > 1:
+        inputs = fit.relevance(prob).index
+        note = canvas.selection_note(MAX_EFFECTS, len(inputs), "inputs that matter most")
+    return _effects(fit, canvas.choose(names, inputs, MAX_EFFECTS), None, prob, note)

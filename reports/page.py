@@ -1,0 +1,136 @@
+"""The parts of a page, and their rendering into one HTML file with nothing outside it."""
+
+import base64
+import functools
+import platform
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from importlib import metadata
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+import numpy as np
+import pandas as pd
+
+from .files import require_destination, write_atomically
+
+if TYPE_CHECKING:
+    from .figure import Plot
+
+OPEN_ROWS = 25
+MAX_ROWS = 1000
+PACKAGES = (
+    "priorly",
+    "numpyro",
+    "jax",
+    "numpy",
+    "scipy",
+    "arviz-stats",
+    "arviz-plots",
+    "matplotlib",
+)
+
+
+@dataclass(frozen=True)
+class Text:
+    kind: ClassVar[str] = "text"
+    text: str
+
+
+@dataclass(frozen=True)
+class Facts:
+    kind: ClassVar[str] = "facts"
+    facts: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Picture:
+    kind: ClassVar[str] = "picture"
+    title: str
+    caption: str
+    svg_base64: str
+
+    @classmethod
+    def of(cls, title: str, figure: "Plot") -> "Picture":
+        # The page already names the model and gives the verdict.
+        if figure.get_suptitle():
+            figure.suptitle("").set_in_layout(False)
+        return cls(title, figure.caption, base64.b64encode(figure.as_svg()).decode())
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    if isinstance(value, str):
+        return value
+    if pd.isna(value):
+        return ""
+    return (f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value + 0:.4g}").replace("-", "−")
+
+
+@dataclass(frozen=True)
+class Table:
+    """`rows` are shown, and `folded` open on a click. The first cell of a row is its name."""
+
+    kind: ClassVar[str] = "table"
+    header: list[str]
+    is_text: list[bool]
+    rows: list[list[str]]
+    folded: list[list[str]]
+    left_out: int
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame) -> "Table":
+        rows = [list(map(_cell, row)) for row in frame[:MAX_ROWS].itertuples(name=None)]
+        is_text = [True, *(not pd.api.types.is_numeric_dtype(each) for each in frame.dtypes)]
+        header = [frame.index.name or "", *frame.columns]
+        return cls(header, is_text, rows[:OPEN_ROWS], rows[OPEN_ROWS:], len(frame) - len(rows))
+
+
+Block = Text | Facts | Picture | Table
+
+
+@dataclass(frozen=True)
+class Page:
+    status: Literal["passed", "failed", "untested"]
+    verdict: str
+    problems: Sequence[str]
+    title: str
+    subtitle: str
+    findings: Sequence[str]
+    sections: Mapping[str, Iterable[Block]]
+
+
+def versions() -> dict[str, str]:
+    found = {"Python": platform.python_version()}
+    for name in PACKAGES:
+        try:
+            found[name] = metadata.version(name)
+        except metadata.PackageNotFoundError:
+            found[name] = "unknown"
+    return found
+
+
+@functools.cache
+def _template() -> Any:
+    import jinja2
+
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return environment.get_template("page.html")
+
+
+def write_page(path: str | PathLike, build: Callable[[], Page]) -> Path:
+    """A wrong path is refused before `build` spends any time."""
+    from .figure import page_style
+
+    require_destination(path)
+    with page_style():
+        text = _template().render(page=build())
+    return write_atomically(path, lambda file: file.write_text(text, "utf-8", "replace"))

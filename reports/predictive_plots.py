@@ -1,0 +1,94 @@
+"""Whether the model describes the data: simulations, calibration and leave-one-out."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy import special
+
+from . import canvas
+from .canvas import FAILED, INK, MUTED, PALE, POSTERIOR, literal
+from .fitted import Fitted
+
+if TYPE_CHECKING:
+    from .figure import Plot
+
+MAX_COUNT_BARS = 30
+
+
+def plot_posterior_predictive(fit: Fitted) -> "Plot":
+    """The distribution of the response beside those of data sets simulated from the fit."""
+    observed, simulated = fit.replicates()
+    figure, [axes] = canvas.new_plot(fit, "", 2.6)
+    both = np.vstack([observed, simulated])
+    top = np.quantile(both, 0.995, axis=1, method="higher")
+    largest = max(observed.max(), np.median(top))
+    if (both == np.round(both)).all() and both.min() >= 0 and largest < MAX_COUNT_BARS:
+        values = np.arange(max(int(largest), 1) + 1)
+        counts = (both[:, :, None] == values).sum(axis=1)
+        jitter = np.linspace(-0.25, 0.25, len(simulated))[:, None]
+        x, y = (values + jitter).ravel(), counts[1:].ravel()
+        axes.plot(x, y, ".", color=POSTERIOR, alpha=0.35, label="simulated")
+        axes.hlines(counts[0], values - 0.35, values + 0.35, color=INK, lw=2, label="observed")
+        axes.set(ylabel="rows", ylim=(0, None), xticks=values[canvas.thinned(len(values), 10)])
+        reading = "how often each value occurs: the black bars should lie among the blue dots"
+    else:
+        shares = np.linspace(0, 1, 101)
+        curves = np.quantile(both, shares, axis=1)
+        lines = axes.plot(curves[:, 1:], shares, color=POSTERIOR, alpha=0.2, linewidth=0.8)
+        lines[0].set_label("simulated")
+        axes.plot(curves[:, 0], shares, color=INK, linewidth=2, label="observed")
+        # Heavy tails would leave no room for the data.
+        low, high = min(observed.min(), np.median(curves[0])), max(largest, np.median(curves[-1]))
+        if high > low:
+            axes.set_xlim(low - 0.1 * (high - low), high + 0.1 * (high - low))
+        axes.set_ylabel("share of rows below")
+        reading = "the response's distribution: the black line should lie among the blue ones"
+    figure.caption = (
+        f"The data and {len(simulated)} simulations of them from the fit, compared by {reading}, "
+        "and where it does not, the model misses something."
+    ) + canvas.selection_note(len(observed), fit.num_rows, "rows that were drawn at random")
+    axes.set_xlabel(literal(fit.encoding.response))
+    canvas.add_legend(figure)
+    return figure
+
+
+def plot_calibration(fit: Fitted) -> "Plot":
+    """How far the leave-one-out probabilities of the rows are from uniform."""
+    pit = np.sort(fit.loo().pit)
+    caption = (
+        "Each row is predicted from the others, and the line should stay inside the band, as it "
+        "does for about 95% of calibrated models: above and then below means that the intervals "
+        "are too narrow, and below and then above that they are too wide."
+    )
+    figure, [axes] = canvas.new_plot(fit, caption, 2.4)
+    grid = np.linspace(0, 1, 201)
+    # Kolmogorov's limit holds for the whole line at once.
+    limit = special.kolmogi(0.05) / np.sqrt(len(pit))
+    axes.axhspan(-limit, limit, color=PALE, alpha=0.5, linewidth=0)
+    axes.axhline(0, color=MUTED, linewidth=1)
+    axes.plot(grid, np.searchsorted(pit, grid, side="right") / len(pit) - grid, color=INK)
+    axes.set(xlabel="predicted share of rows below", ylabel="observed less predicted", xlim=(0, 1))
+    return figure
+
+
+def plot_leave_one_out(fit: Fitted) -> "Plot":
+    """Each row's log density given the others, against its response."""
+    loo, y = fit.loo(), fit.rows.y
+    caption = (
+        "Each dot is a row, and higher means better predicted from the other rows: one far below "
+        "the rest is an outlier or a mistake in the data."
+    )
+    figure, [axes] = canvas.new_plot(fit, caption, 2.6)
+    # Thinning must not hide the rows that the plot is for.
+    shown = np.zeros(len(y), dtype=bool)
+    shown[canvas.thinned(len(y))] = True
+    shown[np.argsort(loo.pointwise)[:50]] = True
+    axes.plot(y[shown], loo.pointwise[shown], ".", color=POSTERIOR, alpha=0.6)
+    if count := min(loo.unreliable_rows, canvas.MAX_POINTS):
+        doubtful = np.argsort(-loo.pareto_k)[:count]
+        axes.plot(y[doubtful], loo.pointwise[doubtful], "x", color=FAILED)
+        figure.caption += " At a red cross the estimate is unreliable: its Pareto k is high."
+    if not shown.all():
+        figure.caption += f" It shows {shown.sum():,} rows, with the worst among them."
+    axes.set(xlabel=literal(fit.encoding.response), ylabel="log density")
+    return figure
