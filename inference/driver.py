@@ -85,6 +85,8 @@ def sample(run: Run, subject: Subject, settings: Settings) -> Sampled:
         if records is None:
             records = run.draw(settings.num_samples or max(first // chains, 300), thin, progress)
         posterior = subject.posterior(records)
+        if not settings.checked:
+            return Sampled(posterior, {}, run.name, Verdict(()), warmup)
         convergence = Convergence.of(posterior, subject.labels)
         shortfall, done = convergence.shortfall(target), _length(records) * thin
         cap = int(np.clip(MAX_NOMINAL_SECONDS / run.cost, 2000, MAX_TRANSITIONS))

@@ -110,6 +110,7 @@ class Settings:
     num_warmup: int | None = None
     seed: int = 0
     progress: Progress = no_progress
+    checked: bool = True  # False only where the caller tests the draws in its own way
 
     def __post_init__(self) -> None:
         require_count("num_chains", self.num_chains, 1)

@@ -1,6 +1,7 @@
 """Priors, kernels, NumPyro models and their closed forms."""
 
 from . import gaussian, kernels, likelihoods, priors
+from .basis_functions import Basis, BasisFunctions, has_basis
 from .collapsed import Compressed, FlatBlock, Spectrum, collapsed_model, log_likelihood
 from .errors import InputError
 from .flat import FlatModel
@@ -27,6 +28,7 @@ from .hyper import (
     log_hyperprior,
     require_densities,
 )
+from .inducing import MAX_INDUCING_POINTS, InducingPoints
 from .likelihoods import Sites
 from .linear import Linear, Regression, Scales, regression_model
 from .linear_exact import LinearPosterior, least_squares, locate_scales, penalized_solution, penalty

@@ -103,6 +103,9 @@ class Evidence(Protocol):
     def cost(self) -> float:
         """Rough seconds for one `log_evidence`."""
 
+    def require_inside(self, X: np.ndarray) -> None:
+        """Refuse new rows at which predictions would not hold."""
+
     def log_evidence(self, kernel: Kernel, values: Values) -> Array: ...
 
     def belief(
@@ -148,6 +151,9 @@ class Observed(NamedTuple):
     @property
     def cost(self) -> float:
         return dense_cost(*self.X.shape)
+
+    def require_inside(self, X: np.ndarray) -> None:
+        """Predictions hold everywhere."""
 
     def standing_for(self, sites: Sites) -> "Observed":
         return self._replace(y=sites.value, size=1 / sites.variance)

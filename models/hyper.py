@@ -54,6 +54,7 @@ class SquareRoot(dist.Distribution):
         return self.square.log_prob(value**2) + jnp.log(2 * value)
 
 
+@jax.tree_util.register_static
 @dataclass(frozen=True)
 class DescribedOnly:
     """Stands for a prior that a saved file could only describe."""

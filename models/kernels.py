@@ -171,6 +171,10 @@ class SquaredExponential(Stationary):
     def correlation(self, squared: Array) -> Array:
         return jnp.exp(-0.5 * squared)
 
+    def log_spectral_density(self, squared: Array, dimension: int) -> Array:
+        """At unit lengthscale and the squared angular frequency `squared`."""
+        return (dimension * math.log(2 * math.pi) - squared) / 2
+
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False, repr=False)
@@ -192,6 +196,15 @@ class Matern(Stationary):
         # The floor keeps the square root's gradient finite at distance zero.
         x = math.sqrt(2 * self.nu) * jnp.sqrt(jnp.maximum(squared, 1e-100))
         return {0.5: 1.0, 1.5: 1 + x, 2.5: 1 + x + x * x / 3}[self.nu] * jnp.exp(-x)
+
+    def log_spectral_density(self, squared: Array, dimension: int) -> Array:
+        power = self.nu + dimension / 2
+        peak = (
+            dimension / 2 * math.log(2 * math.pi / self.nu)
+            + math.lgamma(power)
+            - math.lgamma(self.nu)
+        )
+        return peak - power * jnp.log1p(squared / (2 * self.nu))
 
 
 @jax.tree_util.register_dataclass

@@ -1,6 +1,8 @@
 """Rows compressed to a triangular factor, which loses nothing that a linear model needs."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 from scipy.linalg import lapack
@@ -50,6 +52,25 @@ class Summary:
         factors = in_threads(factor, row_blocks(len(y), max(2048, 16 * width)))
         log_weight = 0.0 if weights is None else float(np.log(weights).sum())
         return cls(triangular_factor(np.vstack(factors)), origin, len(y), log_weight)
+
+    @classmethod
+    def of_features(
+        cls,
+        features: Callable[[np.ndarray], np.ndarray],
+        width: int,
+        X: np.ndarray,
+        y: np.ndarray,
+        weights: np.ndarray,
+    ) -> "Summary":
+        """The summary of `features(X)`, which has `width` columns and is never held whole."""
+        blocks = row_blocks(len(y), max(4096, 4 * width))
+
+        def summarise(own: list[slice]) -> Summary:
+            return reduce(cls.merge, (cls.of(features(X[b]), y[b], weights[b]) for b in own))
+
+        return reduce(
+            cls.merge, in_threads(summarise, [blocks[i::8] for i in range(min(8, len(blocks)))])
+        )
 
     def moved_to(self, origin: np.ndarray) -> "Summary":
         factor = self.factor.copy()

@@ -15,7 +15,17 @@ if TYPE_CHECKING:
     from priorly.cross_validation import cross_validate
     from priorly.fitting import fit
     from priorly.models import GP, InputError, Linear, kernels, likelihoods, priors
-    from priorly.optimize import Choice, Integer, Real, minimize, recommend, suggest
+    from priorly.optimize import (
+        Choice,
+        Constraint,
+        Integer,
+        Real,
+        SpaceExhausted,
+        maximize,
+        minimize,
+        recommend,
+        suggest,
+    )
     from priorly.result import FailedChecksWarning, Fit
     from priorly.saving import load
     from priorly.simulation import numpyro_model, sample_prior
@@ -31,7 +41,17 @@ _NAMES = {
     "cross_validation": ("cross_validate",),
     "fitting": ("fit",),
     "models": ("GP", "InputError", "Linear", "kernels", "likelihoods", "priors"),
-    "optimize": ("Choice", "Integer", "Real", "minimize", "recommend", "suggest"),
+    "optimize": (
+        "Choice",
+        "Constraint",
+        "Integer",
+        "Real",
+        "SpaceExhausted",
+        "maximize",
+        "minimize",
+        "recommend",
+        "suggest",
+    ),
     "result": ("FailedChecksWarning", "Fit"),
     "saving": ("load",),
     "simulation": ("numpyro_model", "sample_prior"),

@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from priorly.data import Rows, fingerprint
+from priorly.data.rows import row_keys
+from priorly.data.summaries import SAMPLE_ROWS
 from priorly.inference import (
     Settings,
     Starts,
@@ -35,12 +37,9 @@ from priorly.reports import gp_comparison
 from .problems import GPProblem, sizes
 from .result import Fit
 
-# The rows that an approximate GP keeps for row-wise results.
-KEPT_ROWS = 2000
-
 
 def _some_rows(rows: Rows, count: int) -> Rows:
-    chosen = np.sort(np.random.default_rng(0).permutation(len(rows.y))[:count])
+    chosen = np.sort(np.argsort(row_keys(np.arange(len(rows.y)), 0))[:count])
     arrays = {name: getattr(rows, name) for name in ("X", "y", "weights", "exposure")}
     return replace(
         rows, **{name: each[chosen] for name, each in arrays.items() if each is not None}
@@ -65,7 +64,7 @@ class GPFit(Fit):
                 problem.labels,
                 settings,
             )
-            rows = _some_rows(rows, KEPT_ROWS)
+            rows = _some_rows(rows, SAMPLE_ROWS)
         else:
             process = problem.exact_process()
             sampled = sample_gp(process, starts, count, problem.labels, settings)
@@ -135,18 +134,25 @@ class GPFit(Fit):
 
     @cached_property
     def _point_estimates(self) -> dict[str, tuple[dict[str, np.ndarray], GPPredictor]]:
-        priors, rows = self.process.priors, self.rows
+        priors = self.process.priors
         if priors.likelihood is likelihoods.StudentT:
             return {}
         require_densities(priors.hyperparameters())
-        starts = Starts(priors, rows.X, priors.likelihood.sites(rows.y, sizes(rows)).value)
-        medians = {
-            name: np.median(each, axis=0) for name, each in self.pooled().items() if name != "f"
-        }
+        starts, centre = self._starts(), self.central_position()
         return {
-            name: tune(self.process, starts, with_prior, also=starts.at(medians))
-            for name, with_prior in (("mle", False), ("map", True))
+            "mle": tune(self.process, starts, False, centre),
+            "map": tune(self.process, starts, True, centre),
         }
+
+    def _starts(self) -> Starts:
+        return GPProblem(self.encoding, self.rows, self.process.priors).starts()
+
+    def central_position(self) -> np.ndarray:
+        """The hyperparameters' medians, in unconstrained coordinates."""
+        draws = self.pooled()
+        return self._starts().at(
+            {name: np.median(draws[name], axis=0) for name in self.process.priors.inferred()}
+        )
 
     def _map_comparison(self, prob: float) -> pd.DataFrame:
         X, y, size = self.rows.X, self.rows.y, sizes(self.rows)

@@ -43,6 +43,8 @@ class Predicts:
         )
         refuse_other_role(role, "this model", **given)
         X = self.encoding.matrix(new)
+        if is_gp:
+            self.predictor.process.data.require_inside(X)
         size = self.encoding.row_values(new, given[role], role) if role else None
         return X, np.ones(len(X)) if size is None else size
 
@@ -80,7 +82,9 @@ class Predicts:
         interval_ends(prob)
         if is_path(new) and np.ndim(weights) == 0 and np.ndim(exposure) == 0:
             options = {"component": component, "weights": weights, "exposure": exposure}
-            frame = pd.concat(list(self.predict_chunks(new, prob=prob, of=of, **options)))
+            frame = pd.concat(
+                part for _, part in self.predict_chunks(new, prob=prob, of=of, **options)
+            )
         else:
             prediction = self.predictor.predict(*self._rows(new, weights, exposure), prob, *what)
             index = new.index if isinstance(new, pd.DataFrame | pd.Series) else None
@@ -88,11 +92,14 @@ class Predicts:
         subject = f"the component {component!r}" if component else f"the {what[0]}"
         return View.of(frame, self._heading(), f"{100 * prob:g}% intervals for {subject}.")
 
-    def predict_chunks(self, source: Any, **options: Any) -> Iterator[pd.DataFrame]:
-        """`predict` for a file or folder, a piece at a time, in memory that rows do not add to."""
+    def predict_chunks(
+        self, source: Any, **options: Any
+    ) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
+        """Each piece of a file or folder with its predictions, in memory that rows do not add to."""
         done = 0
         for chunk in chunks(source):
-            yield self.predict(chunk, **options).set_axis(pd.RangeIndex(done, done + len(chunk)))
+            index = pd.RangeIndex(done, done + len(chunk))
+            yield chunk, self.predict(chunk, **options).set_axis(index)
             done += len(chunk)
 
     @numerics()

@@ -90,6 +90,10 @@ class GPProblem(NamedTuple):
         if not encoding.intercept and model.mean is None:
             raise InputError("A GP has no intercept to remove. For a zero mean, use GP(mean=0).")
         likelihood.check(rows.y)
+        return cls.on(model, encoding, rows)
+
+    @classmethod
+    def on(cls, model: GP, encoding: Encoding, rows: Rows) -> "GPProblem":
         return cls(
             encoding, rows, gp_priors(model, inputs_of(encoding, rows.X), rows.y, sizes(rows))
         )

@@ -164,6 +164,9 @@ class Fit(Predicts):
     @cached_property
     def idata(self) -> "xr.DataTree":
         """The draws as ArviZ holds them."""
+        return self.build_idata()
+
+    def build_idata(self) -> "xr.DataTree":
         from arviz_base import from_dict
 
         dimensions = {name: ["term" if name == "coef" else f"{name}_input"] for name in self.labels}

@@ -33,7 +33,7 @@ from priorly.models import (
 from .problems import GPProblem, design_of, inputs_of, require_model, sizes
 
 
-def _linear(model: Linear, data: Any, y: Any, **options: Any) -> tuple[LinearPriors, Any]:
+def linear_rows(model: Linear, data: Any, y: Any, **options: Any) -> tuple[LinearPriors, Any]:
     encoding, rows = prepare(data, y, kind="linear", intercept=model.intercept, **options)
     summary = Summary.of(rows.X, rows.y, rows.weights)
     return LinearPriors.of(model, design_of(encoding, summary), summary), rows
@@ -48,7 +48,7 @@ def numpyro_model(model: Linear | GP, data: Any, y: Any, **options: Any) -> Call
     """
     require_model(model)
     if isinstance(model, Linear):
-        priors, rows = _linear(model, data, y, **options)
+        priors, rows = linear_rows(model, data, y, **options)
         return functools.partial(regression_model, priors.on_rows(rows.X, rows.y, sizes(rows)))
     problem = GPProblem.of(model, data, y, **options)
     rows = problem.rows
@@ -64,11 +64,19 @@ def _prior_draw(plain: FlatModel, seed: Array) -> dict[str, Array]:
     return {name: site["value"] for name, site in sites.items() if not site.get("is_observed")}
 
 
-def _require_proper(hypers: dict[str, Any]) -> None:
+def prior_draws(
+    plain: FlatModel, hypers: dict[str, Any], count: int, seed: int
+) -> dict[str, np.ndarray]:
+    """Of every site of a model whose response is None."""
     if improper := [name for name, hyper in hypers.items() if is_improper(hyper)]:
         raise InputError(
             f"The prior on {improper[0]} is improper, so it has no draws. State a proper one."
         )
+    seeds = np.random.default_rng(seed).integers(2**32, size=(count, 2), dtype=np.uint32)
+    draws = map_rows(_prior_draw, plain, seeds, cost=1e-4)
+    return {
+        name: each.astype(float) for name, each in draws.items() if name not in ("white", "unit")
+    }
 
 
 @numerics()
@@ -85,26 +93,18 @@ def sample_prior(
         raise InputError("X must be an array or a dataframe of inputs.")
     standard = np.arange(len(X)) - (len(X) - 1) / 2
     standard /= standard.std() or 1.0 if len(X) else 1.0
-    seeds = np.random.default_rng(seed).integers(2**32, size=(num_samples, 2), dtype=np.uint32)
+    ones = np.ones(len(X))
     if isinstance(model, GP):
         encoding, rows = prepare(X, standard, kind="gp")
-        ones = np.ones(len(X))
         priors = gp_priors(model, inputs_of(encoding, rows.X), None, ones)
-        _require_proper(priors.hyperparameters())
-        data = Observed(rows.X, None, ones, ones)
-        draws = map_rows(
-            _prior_draw, FlatModel(latent_gp_model, Process(priors, data)), seeds, data.cost
-        )
-        return {name: each.astype(float) for name, each in draws.items() if name != "white"}
+        plain = FlatModel(latent_gp_model, Process(priors, Observed(rows.X, None, ones, ones)))
+        return prior_draws(plain, priors.hyperparameters(), num_samples, seed)
     if model.intercept:
         raise InputError("The intercept's prior is flat, so it has no draws. Pass intercept=False.")
-    in_force, rows = _linear(model, X, standard)
+    in_force, rows = linear_rows(model, X, standard)
     if not in_force.penalized.all():
         raise InputError("Coefficients with flat priors have no draws. State a proper prior.")
-    _require_proper(in_force.scales.stated())
-    plain = in_force.on_rows(rows.X, None, np.ones(len(X)))
-    draws = map_rows(_prior_draw, FlatModel(regression_model, plain), seeds)
-    draws["coef"] = draws["coef"] @ in_force.basis.T
-    return {name: each for name, each in draws.items() if name != "unit"} | {
-        "f": draws["coef"] @ rows.X.T
-    }
+    plain = FlatModel(regression_model, in_force.on_rows(rows.X, None, ones))
+    draws = prior_draws(plain, in_force.scales.stated(), num_samples, seed)
+    coef = draws["coef"] @ in_force.basis.T
+    return draws | {"coef": coef, "f": coef @ rows.X.T}

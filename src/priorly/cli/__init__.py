@@ -1,0 +1,56 @@
+"""The command line. Each command imports what it needs, so that `--help` is instant."""
+
+import io
+import sys
+import warnings
+
+import typer
+
+from . import demo, fitting, saved, suggest
+from .output import BAD_INPUT
+
+app = typer.Typer(
+    help="Bayesian regression with full MCMC, checked against exact mathematics. "
+    "Exits with 2 on bad input, and with 3 if a fit fails its checks.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    demo.demo,
+    fitting.fit,
+    saved.predict,
+    saved.report,
+    saved.compare,
+    fitting.samplers,
+    fitting.calibrate,
+    suggest.suggest,
+):
+    app.command()(command)
+
+
+def _prepare() -> None:
+    from priorly import InputError, enable_compilation_cache
+
+    # A failed verdict is printed, so its warning would say everything twice.
+    warnings.filterwarnings("ignore", message="FAILED")
+    try:
+        enable_compilation_cache()
+    except InputError as error:
+        typer.echo(f"{error} Compiling afresh. Set PRIORLY_CACHE_DIR to another folder.", err=True)
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    if len(sys.argv) < 2 or "--help" in sys.argv:
+        app()
+    from priorly import InputError
+
+    _prepare()
+    try:
+        app()
+    except InputError as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(BAD_INPUT)

@@ -1,0 +1,41 @@
+"""Keeping compiled code between processes."""
+
+import hashlib
+import os
+import platform
+from pathlib import Path
+
+import jax
+import jaxlib
+import numpy as np
+import platformdirs
+
+from priorly.models import InputError
+
+MAX_BYTES = 500_000_000
+
+
+def enable_compilation_cache(folder: str | os.PathLike | None = None) -> Path:
+    """Turn on JAX's persistent cache for this process, and return where it is kept.
+
+    Call it before any other JAX work. The default folder is `PRIORLY_CACHE_DIR` if that is set, and
+    otherwise the user's cache folder. The cache holds executable code, so it must be private.
+    """
+    root = Path(
+        folder or os.environ.get("PRIORLY_CACHE_DIR") or platformdirs.user_cache_dir("priorly")
+    )
+    processor = f"{platform.machine()} {np.show_config(mode='dicts')['SIMD Extensions']}"
+    path = (
+        root / f"jaxlib-{jaxlib.__version__}-{hashlib.sha256(processor.encode()).hexdigest()[:12]}"
+    )
+    try:
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot keep compiled code in {root}: {error.strerror}.") from None
+    status = path.stat()
+    if hasattr(os, "getuid") and (status.st_uid != os.getuid() or status.st_mode & 0o022):
+        raise InputError(f"Others can write to {path}, so compiled code cannot be kept there.")
+    jax.config.update("jax_compilation_cache_dir", str(path))
+    jax.config.update("jax_compilation_cache_max_size", MAX_BYTES)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)
+    return path

@@ -1,0 +1,160 @@
+"""The commands that fit a model to a table."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+import priorly
+
+from .output import (
+    Json,
+    Prob,
+    echo_json,
+    finish,
+    fit_facts,
+    records,
+    require_destinations,
+    table_alone,
+)
+
+Data = Annotated[
+    Path, typer.Argument(help="A CSV, TSV, Parquet or xlsx file, or a folder of them.")
+]
+Formula = Annotated[str, typer.Argument(help="Such as 'price ~ area + district', or 'y ~ .'.")]
+Model = Annotated[
+    Literal["gaussian", "laplace", "horseshoe", "flat", "gp"],
+    typer.Option(help="A linear model with this prior, or a Gaussian process."),
+]
+Likelihood = Annotated[
+    Literal["gaussian", "bernoulli", "poisson", "student_t"],
+    typer.Option(help="For a Gaussian process."),
+]
+Sampler = Annotated[
+    str, typer.Option(help="auto, nuts, elliptical, gibbs, metropolis, surrogate or exact.")
+]
+Seed = Annotated[int, typer.Option(help="The same seed gives the same draws.")]
+Missing = Annotated[Literal["error", "drop"], typer.Option(help="What to do with incomplete rows.")]
+Report = Annotated[Path | None, typer.Option(help="Write an HTML report here.")]
+
+
+def _model(name: str, likelihood: str, approximation: str = "auto") -> Any:
+    if name == "gp":
+        return priorly.GP(likelihood=likelihood, approximation=approximation)
+    if likelihood != "gaussian" or approximation != "auto":
+        raise priorly.InputError("--likelihood and --approximation need --model gp.")
+    return priorly.Linear(name)
+
+
+def fit(
+    data: Data,
+    formula: Formula,
+    model: Model = "gaussian",
+    out: Annotated[Path | None, typer.Option(help="Save the fit here, as netCDF.")] = None,
+    report: Report = None,
+    json: Json = False,
+    compare_map: Annotated[
+        bool, typer.Option("--compare-map", help="Show point estimates too.")
+    ] = False,
+    likelihood: Likelihood = "gaussian",
+    approximation: Annotated[
+        str, typer.Option(help="For a GP: auto, exact, basis or inducing.")
+    ] = "auto",
+    sampler: Sampler = "auto",
+    num_chains: int = 4,
+    num_samples: Annotated[
+        int | None, typer.Option(help="For each chain. Omit to draw enough.")
+    ] = None,
+    num_warmup: int | None = None,
+    seed: Seed = 0,
+    prob: Prob = 0.95,
+    missing: Missing = "error",
+    weights: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Each row's precision.")
+    ] = None,
+    exposure: Annotated[str | None, typer.Option(metavar="COLUMN", help="For counts.")] = None,
+    scheduler: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="A Dask cluster that should read the data."),
+    ] = None,
+) -> None:
+    """Fit a model, check it, and print its posterior."""
+    require_destinations([out, report], [data])
+    priorly.models.interval_ends(prob)
+    result = priorly.fit(
+        _model(model, likelihood, approximation),
+        data,
+        formula,
+        sampler=sampler,
+        num_chains=num_chains,
+        num_samples=num_samples,
+        num_warmup=num_warmup,
+        seed=seed,
+        missing=missing,
+        weights=weights,
+        exposure=exposure,
+        scheduler=scheduler,
+    )
+    if out:
+        result.save(out)
+    summary = result.summary(prob)
+    points = result.compare_map(prob) if compare_map else None
+    if json:
+        extra = {} if points is None else {"compare_map": records(points)}
+        echo_json(fit_facts(result) | {"summary": records(summary)} | extra)
+    else:
+        typer.echo(repr(summary))
+        if points is not None:
+            typer.echo(
+                f"\n{points.attrs['method']}\n{points.attrs['finding']}\n{table_alone(points)}"
+            )
+    if report:
+        result.report(report)
+    finish(result.check().passed)
+
+
+def samplers(
+    data: Data,
+    formula: Formula,
+    model: Model = "gaussian",
+    likelihood: Likelihood = "gaussian",
+    report: Report = None,
+    json: Json = False,
+    seed: Seed = 0,
+    missing: Missing = "error",
+) -> None:
+    """Fit one model with every sampler that applies, and compare their errors and speeds."""
+    require_destinations([report], [data])
+    table = priorly.compare_samplers(
+        _model(model, likelihood), data, formula, report=report, seed=seed, missing=missing
+    )
+    echo_json(records(table)) if json else typer.echo(repr(table))
+    finish(table["passed"].all())
+
+
+def calibrate(
+    data: Data,
+    formula: Formula,
+    model: Model = "gaussian",
+    likelihood: Likelihood = "gaussian",
+    sampler: Sampler = "auto",
+    replicates: int = 300,
+    json: Json = False,
+    seed: Seed = 0,
+    missing: Missing = "error",
+) -> None:
+    """Test a sampler by simulation-based calibration, on this table's inputs."""
+    found = priorly.calibrate(
+        _model(model, likelihood),
+        data,
+        formula,
+        sampler=sampler,
+        replicates=replicates,
+        seed=seed,
+        missing=missing,
+    )
+    facts = {"passed": found.passed, "p_value": found.p_value}
+    echo_json(
+        facts | {"tests": records(found.table.rename_axis("quantity"))}
+    ) if json else typer.echo(repr(found))
+    finish(found.passed)

@@ -1,0 +1,97 @@
+"""The commands that use saved fits."""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any, TextIO
+
+import typer
+
+import priorly
+
+from .output import Json, Prob, echo_json, finish, fit_facts, records, require_destinations
+
+Saved = Annotated[Path, typer.Argument(help="A fit that `priorly fit --out` saved.")]
+
+
+def _predictions(fit: Any, new: Path, keep: list[str], **options: Any) -> Iterator[Any]:
+    for rows, found in fit.predict_chunks(new, **options):
+        for position, name in enumerate(keep):
+            if name not in rows or name in found:
+                raise priorly.InputError(
+                    f"--keep {name!r} must name a column of {new}, other than mean, sd, lower or upper."
+                )
+            found.insert(position, name, rows[name].to_numpy())
+        yield found
+
+
+def predict(
+    fit: Saved,
+    new: Annotated[Path, typer.Argument(help="The new rows. Columns are matched by name.")],
+    out: Annotated[
+        Path | None, typer.Option(help="Write the CSV here instead of printing it.")
+    ] = None,
+    of: Annotated[
+        str | None, typer.Option(help="observation (the default), mean or latent.")
+    ] = None,
+    prob: Prob = 0.95,
+    component: Annotated[str | None, typer.Option(help="One named term of a GP's kernel.")] = None,
+    keep: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="Copy this column too.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Predict new rows, as CSV: the mean, sd and interval of each."""
+    from priorly.data import write_csv
+    from priorly.reports import write_atomically
+
+    require_destinations([out], [fit, new])
+    if json and out:
+        raise priorly.InputError("Give --json or --out, not both.")
+    result = priorly.load(fit)
+    parts = _predictions(result, new, keep or [], prob=prob, of=of, component=component)
+
+    def write(stream: TextIO) -> None:
+        for number, part in enumerate(parts):
+            if number == 0:
+                typer.echo(part.attrs["heading"], err=True)
+            write_csv(part, stream, header=number == 0)
+
+    def write_file(path: Path) -> None:
+        with path.open("w", encoding="utf-8", newline="") as stream:
+            write(stream)
+
+    if json:
+        echo_json(
+            fit_facts(result) | {"predictions": [row for part in parts for row in records(part)]}
+        )
+    elif out:
+        write_atomically(out, write_file)
+    else:
+        write(sys.stdout)
+    finish(result.check().passed)
+
+
+def report(
+    fit: Saved,
+    out: Annotated[
+        Path | None, typer.Option(help="The default is the fit's name with .html.")
+    ] = None,
+) -> None:
+    """Write a saved fit's HTML report."""
+    out = out or fit.with_suffix(".html")
+    require_destinations([out], [fit])
+    result = priorly.load(fit)
+    typer.echo(repr(result.check()))
+    typer.echo(f"Wrote {result.report(out)}")
+    finish(result.check().passed)
+
+
+def compare(
+    fits: Annotated[list[Path], typer.Argument(help="Two or more saved fits of the same rows.")],
+    json: Json = False,
+) -> None:
+    """Rank saved fits by leave-one-out log density."""
+    table = priorly.compare({str(path): priorly.load(path) for path in fits})
+    echo_json(records(table)) if json else typer.echo(repr(table))
+    finish(table["passed"].all())

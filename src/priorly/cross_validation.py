@@ -1,0 +1,169 @@
+"""The MAP and the posterior on rows that neither has seen."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from priorly.data import Encoding, Rows, Summarized, as_numbers, fingerprint, prepare, read_table
+from priorly.inference import Settings, as_sampler, require_count, tune
+from priorly.models import GP, InputError, Linear, LinearPriors, Summary, likelihoods, numerics
+
+from .closed_forms import linear_mode
+from .gp_fit import GPFit
+from .linear_fit import LinearFit
+from .problems import GPProblem, design_of, require_model, sizes
+from .progress import progress_bar
+from .result import Fit
+from .views import View
+
+
+def _column(table: pd.DataFrame, given: Any, role: str) -> pd.Series:
+    if isinstance(given, str) and given not in table:
+        raise InputError(f"{role} names {given!r}, which is not a column of the table.")
+    values = table[given] if isinstance(given, str) else pd.Series(np.ravel(given))
+    if len(values) != len(table) or values.isna().any():
+        raise InputError(f"{role} needs a value for each of the {len(table):,} rows.")
+    return values
+
+
+def _splits(
+    table: pd.DataFrame, folds: int, groups: Any, time: Any, seed: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Masks of the training and the held-out rows."""
+    if groups is not None and time is not None:
+        raise InputError("Give groups or time, not both.")
+    units = np.arange(len(table))
+    if groups is not None:
+        units = pd.factorize(_column(table, groups, "groups"))[0]
+    if time is not None:
+        times = _column(table, time, "time")
+        units = pd.factorize(
+            times if times.dtype.kind == "M" else as_numbers(times, "time"), sort=True
+        )[0]
+    count, parts = units.max() + 1, folds + (time is not None)
+    if count < parts:
+        raise InputError(
+            f"{folds} folds need at least {parts} distinct rows, groups or times, but there are {count}."
+        )
+    order = np.arange(count) if time is not None else np.random.default_rng(seed).permutation(count)
+    part = (order * parts // count)[units]
+    for held in range(parts - folds, parts):
+        yield (part < held) if time is not None else (part != held), part == held
+
+
+def _fit_and_mode(
+    model: Linear | GP, encoding: Encoding, rows: Rows, settings: Settings
+) -> tuple[Fit, Any]:
+    """The second is the MAP's predictor, or None where the model has no MAP."""
+    if isinstance(model, GP):
+        problem = GPProblem.on(model, encoding, rows)
+        gp = GPFit.of(model, problem, settings)
+        has_mode = not isinstance(model.likelihood, likelihoods.StudentT)
+        return gp, tune(gp.process, problem.starts(), True, gp.central_position())[
+            1
+        ] if has_mode else None
+    summary = Summary.of(rows.X, rows.y, rows.weights)
+    priors = LinearPriors.of(model, design_of(encoding, summary), summary)
+    linear = LinearFit.of(
+        Summarized(encoding, summary, rows, 0, fingerprint(rows.y)), priors, settings
+    )
+    if priors.family == "horseshoe":
+        return linear, None
+    return linear, linear_mode(encoding, linear.problem, linear.medians()).predictor
+
+
+def _scores(predictor: Any, rows: Rows, prob: float) -> np.ndarray:
+    found = predictor.predict(rows.X, sizes(rows), prob, "observation")
+    covered = (found.lower <= rows.y) & (rows.y <= found.upper)
+    log_density = predictor.log_predictive(rows.X, rows.y, sizes(rows))
+    return np.array([(rows.y - found.mean) ** 2, log_density, covered, found.upper - found.lower])
+
+
+@numerics()
+def cross_validate(
+    model: Linear | GP,
+    table: Any,
+    formula: Any,
+    folds: int = 5,
+    groups: Any = None,
+    *,
+    time: Any = None,
+    prob: float = 0.95,
+    sampler: Any = "auto",
+    num_samples: int | None = None,
+    seed: int = 0,
+    progress: Any = None,
+    missing: str = "error",
+    weights: Any = None,
+    exposure: Any = None,
+) -> pd.DataFrame:
+    """Held-out error, log density a row and interval coverage, for the MAP and the posterior.
+
+    Args:
+        groups: a column's name, or values. Each group is held out whole.
+        time: a column's name, or values. Each fold is predicted from earlier times alone.
+
+    Levels and transforms are learned from all the inputs. Priors adapt to each training set.
+    """
+    require_model(model)
+    require_count("folds", folds, 1 if time is not None else 2)
+    table = read_table(pd.DataFrame(table) if isinstance(table, np.ndarray | list) else table)
+    splits = list(_splits(table, folds, groups, time, seed))
+    if isinstance(groups, str) and not (
+        isinstance(formula, str) and re.search(rf"(?<!\w){re.escape(groups)}(?!\w)", formula)
+    ):
+        table = table.drop(columns=groups)
+    roles = {"weights": weights, "exposure": exposure}
+    if isinstance(model, GP):
+        encoding = GPProblem.of(model, table, formula, missing, **roles).encoding
+    else:
+        if exposure is not None:
+            raise InputError("exposure applies to counts: use GP(likelihood='poisson').")
+        encoding, _ = prepare(
+            table, formula, kind="linear", intercept=model.intercept, missing=missing, **roles
+        )
+
+    def encoded(mask: np.ndarray) -> Rows:
+        def part(values: Any) -> Any:
+            return None if values is None or isinstance(values, str) else np.asarray(values)[mask]
+
+        return encoding.rows(
+            table[mask], part(formula), missing=missing, **{k: part(v) for k, v in roles.items()}
+        )
+
+    scores: dict[str, list[np.ndarray]] = {"map": [], "posterior": []}
+    failures = []
+    with progress_bar(progress) as show:
+        for fold, (training, held_out) in enumerate(splits):
+            show(f"Fold {fold + 1} of {folds}", fold / folds)
+            settings = Settings(as_sampler(sampler), num_samples=num_samples, seed=seed + fold)
+            fit, mode = _fit_and_mode(model, encoding, encoded(training), settings)
+            failures += [f"Fold {fold + 1}: {fit.check()!r}"] * (not fit.check())
+            for name, predictor in (("map", mode), ("posterior", fit.predictor)):
+                if predictor is not None:
+                    scores[name].append(_scores(predictor, encoded(held_out), prob))
+    joined = {name: np.hstack(parts) for name, parts in scores.items() if parts}
+    frame = pd.DataFrame(
+        [
+            [
+                np.sqrt(squared.mean()),
+                density.mean(),
+                density.std() / np.sqrt(len(density)),
+                covered.mean(),
+                width.mean(),
+            ]
+            for squared, density, covered, width in joined.values()
+        ],
+        index=pd.Index(list(joined), name="estimate"),
+        columns=["rmse", "log_density", "log_density_se", "coverage", "width"],
+    )
+    frame.attrs["passed"] = not failures
+    count = joined["posterior"].shape[1]
+    return View.of(
+        frame,
+        *failures,
+        f"{fit.title}; {fit.sampler} sampler. {count:,} held-out rows in {folds} folds; {100 * prob:g}% intervals.",
+    )
