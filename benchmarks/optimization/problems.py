@@ -5,12 +5,14 @@ each one runs in its own environment.
 """
 
 import functools
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from sklearn import datasets
 from sklearn.decomposition import PCA
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.model_selection import KFold
 from sklearn.preprocessing import scale
@@ -154,7 +156,9 @@ def ridge_friedman(**settings):
 
 
 def svc_digits(components, **settings):
-    model = SVC(coef0=1.0, **settings)
+    # Without a cap, some polynomial kernels train for minutes.
+    warnings.simplefilter("ignore", ConvergenceWarning)
+    model = SVC(coef0=1.0, max_iter=2000, **settings)
     wrong = [
         model.fit(X[:, :components], y).predict(new[:, :components]) != truth
         for X, y, new, truth in folds("digits")

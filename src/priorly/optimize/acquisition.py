@@ -21,6 +21,9 @@ ACQUISITIONS = {
     "cb": "confidence bound",
 }
 BOUND_IN_SDS = 2.0
+# Once the safe region is well known it promises next to nothing, so weighting by the chance of
+# success would still lead back into failure. Below even odds the weight falls by this power too.
+CAUTION = 50
 POINTS_PER_CALL = 128
 
 
@@ -48,8 +51,8 @@ def _log_mean(logs: Array) -> Array:
     return logsumexp(logs, axis=0) - jnp.log(len(logs))
 
 
-def _log_success(failures: Scenario, features: Array) -> Array:
-    """The chance that a new label would be nearer to success than to failure."""
+def _log_success_weight(failures: Scenario, features: Array) -> Array:
+    """From the chance that a new label would be nearer to success than to failure."""
 
     def one(scenario: Scenario) -> Array:
         mean, variance = scenario.predict(features)
@@ -57,19 +60,22 @@ def _log_success(failures: Scenario, features: Array) -> Array:
         halfway = process.transform(jnp.array([0.0, 1.0])).mean()
         return log_ndtr((halfway - mean) / jnp.sqrt(variance + process.noise_variance))
 
-    return _log_mean(jax.lax.map(one, failures))
+    log_chance = _log_mean(jax.lax.map(one, failures))
+    return log_chance + CAUTION * jnp.minimum(log_chance - jnp.log(0.5), 0.0)
 
 
 def _worth(kind: str, beliefs: Beliefs, features: Array) -> Array:
     """The log of the mean improvement, or of its mean probability; or the mean confidence bound.
 
     The bound is the optimistic gain over the worst loss, which is 0 on the transformed scale. So
-    under all three a failure is worth nothing, and the chance of success is a factor.
+    under all three a failure is worth nothing, and a doubt of success is a factor.
     """
     mean, variance = jax.lax.map(lambda scenario: scenario.predict(features), beliefs.losses)
     floor = gaussian.JITTER * beliefs.losses.process.kernel.amplitude[:, None] ** 2
     gain, sd = beliefs.incumbents[:, None] - mean, jnp.sqrt(variance + floor)
-    log_success = 0.0 if beliefs.failures is None else _log_success(beliefs.failures, features)
+    log_success = (
+        0.0 if beliefs.failures is None else _log_success_weight(beliefs.failures, features)
+    )
     if kind == "cb":
         return (BOUND_IN_SDS * sd - mean).mean(axis=0) * jnp.exp(log_success)
     logs = log_expected_improvement(gain, sd) if kind == "ei" else log_ndtr(gain / sd)

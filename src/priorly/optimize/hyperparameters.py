@@ -18,10 +18,9 @@ REACH = 5.0
 
 
 @compiled
-def _sweeps(data: Observations, start: Array, uniforms: Array) -> Array:
-    """Slice-sample each coordinate in turn, and return the position after each sweep."""
+def _slice_along(data: Observations, start: Array, directions: Array, uniforms: Array) -> Array:
+    """The position after a slice step along each direction in turn. The first must be zero."""
     target = FlatModel(model, data)
-    size = len(start)
 
     def evaluate(position: Array) -> Point:
         return Point(position, target.log_density(position))
@@ -30,29 +29,28 @@ def _sweeps(data: Observations, start: Array, uniforms: Array) -> Array:
         point, _ = slice_line(evaluate, point, *inputs)
         return point, point.position
 
-    # The first step has no direction. It finds the density at the start, without a second copy
-    # of that code to compile.
-    axes = jnp.tile(jnp.diag(BRACKET_IN_PRIOR_SDS * data.prior_sd), (DRAWS_PER_CALL, 1))
-    directions = jnp.vstack([jnp.zeros(size), axes])
-    _, positions = jax.lax.scan(step, Point(start, -jnp.inf), (directions, uniforms))
-    return positions[size::size]
+    # The first step finds the density at the start, without a second copy of it to compile.
+    return jax.lax.scan(step, Point(start, -jnp.inf), (directions, uniforms))[1]
 
 
 def sampled(
     data: Observations, start: np.ndarray | None, count: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """`count` draws, a multiple of `DRAWS_PER_CALL`.
+    """`count` draws, a multiple of `DRAWS_PER_CALL`, by slice sampling one coordinate at a time.
 
-    A chain with a `start` has only one more trial to follow. A new one warms up, and is thinned.
+    A chain with a `start` has only one more trial to follow, and its draws are half a sweep apart.
+    A new one warms up, and is thinned.
     """
     position = data.prior_mean if start is None else start
-    warmup, kept = (WARMUP, max(count, WARMUP)) if start is None else (0, count)
-    shape = (DRAWS_PER_CALL * len(position) + 1, UNIFORMS_PER_SLICE)
+    warmup, thinning = (WARMUP, max(2, WARMUP // count)) if start is None else (0, 1)
+    axes = np.tile(np.diag(BRACKET_IN_PRIOR_SDS * data.prior_sd), (DRAWS_PER_CALL // 2, 1))
+    directions = np.vstack([np.zeros(len(position)), axes])
+    kept = np.arange(1, DRAWS_PER_CALL + 1) * len(position) // 2
     draws: list[np.ndarray] = []
-    while len(draws) < warmup + kept:
-        draws.extend(np.asarray(_sweeps(data, position, rng.random(shape))))
+    while len(draws) < warmup + count * thinning:
+        uniforms = rng.random((len(directions), UNIFORMS_PER_SLICE))
+        draws.extend(np.asarray(_slice_along(data, position, directions, uniforms))[kept])
         position = draws[-1]
-    thinning = kept // count
     return np.array(draws[warmup + thinning - 1 :: thinning])
 
 

@@ -88,7 +88,7 @@ class Real:
         return self.to_unit(self._tidy(self.low + np.arange(self.size) * (self.step or 0)))
 
     def snap(self, units: np.ndarray) -> np.ndarray:
-        return self.to_unit(self.from_unit(units))
+        return units.clip(0, 1) if self.step is None else self.to_unit(self.from_unit(units))
 
     def describe(self, value: float) -> str:
         """With enough digits to place a value within a millionth of the range."""

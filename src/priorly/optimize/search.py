@@ -11,7 +11,7 @@ from .acquisition import Acquisition
 UNIFORM_CANDIDATES = 256
 NEARBY_CANDIDATES = 128
 STARTS = 8
-EVALUATIONS = 20
+EVALUATIONS = 10
 
 
 def ranked_points(
@@ -32,7 +32,7 @@ def ranked_points(
         return
     uniform = ranked(space.sample(UNIFORM_CANDIDATES, rng))
     nearby = ranked(space.sample_near(best, NEARBY_CANDIDATES, rng))
-    candidates = np.vstack([np.stack([nearby, uniform[: len(nearby)]], 1).reshape(-1, len(space))])
+    candidates = np.stack([nearby, uniform[: len(nearby)]], axis=1).reshape(-1, len(space))
     starts = candidates[:STARTS]
     # A peak is about as wide as its distance from the trials, which late in a run is tiny.
     gaps = cdist(starts / lengthscale, tried / lengthscale).min(axis=1, keepdims=True)
@@ -74,7 +74,11 @@ def _ascend(acquisition: Acquisition, starts: np.ndarray, widths: np.ndarray) ->
         # SLSQP wants equalities apart from inequalities, and no row of zeros.
         kinds = [rows & matrix.any(axis=1) for rows in (lower == upper, lower != upper)]
         walls = [optimize.LinearConstraint(matrix[k], lower[k], upper[k]) for k in kinds if k.any()]
-        settings = {"method": "SLSQP", "constraints": walls, "options": {"maxiter": EVALUATIONS}}
+        settings = {
+            "method": "SLSQP",
+            "constraints": walls,
+            "options": {"maxiter": 2 * EVALUATIONS},
+        }
     moves = optimize.minimize(
         objective, np.zeros(free.sum()), jac=True, bounds=bounds, **settings
     ).x

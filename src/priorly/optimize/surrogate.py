@@ -34,10 +34,13 @@ class Hyperparameters(NamedTuple):
         return np.r_[np.broadcast_to(self.log_lengthscale, parameters), self[1:]]
 
 
-PRIOR_MEAN = Hyperparameters(-0.7, 0.0, -5.0, 0.0, 1.0)
-PRIOR_SD = Hyperparameters(1.0, 1.0, 3.0, 2.0, 0.75)
+PRIOR_MEAN = Hyperparameters(-0.7, -0.2, -5.0, 0.0, 0.5)
+PRIOR_SD = Hyperparameters(1.0, 0.5, 3.0, 2.0, 0.75)
 NOISY_MEAN = PRIOR_MEAN._replace(log_noise_ratio=-1.5)
 NOISY_SD = PRIOR_SD._replace(log_noise_ratio=1.5)
+# Left free, the lengthscale would shrink to fit a sharp boundary, and forget what lies beyond it.
+FAILURE_MEAN = PRIOR_MEAN._replace(log_lengthscale=-0.3, log_noise_ratio=-1.0)
+FAILURE_SD = PRIOR_SD._replace(log_lengthscale=0.3, log_noise_ratio=0.5)
 
 
 def compiled_size(rows: int) -> int:
@@ -65,14 +68,14 @@ class Observations(NamedTuple):
         targets = (history.losses[history.finished] - least) / spread
         worst = np.arange(len(targets)) == targets.argmax()
         priors = (NOISY_MEAN, NOISY_SD) if noisy else (PRIOR_MEAN, PRIOR_SD)
-        return cls._of(history, history.finished, targets, worst, np.ones(len(targets)), priors)
+        return cls._of(history, history.finished, targets, worst, _slope_weights(targets), priors)
 
     @classmethod
     def of_failures(cls, history: History) -> "Observations":
         """1 for a failure and 0 for a success. Two values look alike under every warp."""
         targets = history.failed[~history.pending]
         average = np.full(len(targets), 1 / len(targets))
-        priors = PRIOR_MEAN, PRIOR_SD
+        priors = FAILURE_MEAN, FAILURE_SD
         return cls._of(history, ~history.pending, targets, average, 0 * average, priors)
 
     @classmethod
@@ -94,6 +97,16 @@ class Observations(NamedTuple):
             *(pad_rows(column, size) for column in columns),
             *(prior.position(len(space)) for prior in priors),
         )
+
+
+def _slope_weights(targets: np.ndarray) -> np.ndarray:
+    """How often the warp's slope at each target counts in the Jacobian.
+
+    Tied values count once. The least counts at its neighbour: it lies at 0 by construction, where
+    a warp could gain without limit by being steep, and so would mistake luck for signal.
+    """
+    _, first = np.unique(targets, return_index=True)
+    return np.bincount(np.r_[first[1], first[1:]], minlength=len(targets))
 
 
 def observed_first(rows: np.ndarray, observed: np.ndarray) -> np.ndarray:

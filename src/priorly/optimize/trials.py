@@ -52,7 +52,7 @@ def read_trials(source: Any, space: Space, goal: Goal) -> tuple[pd.DataFrame, Hi
         return pd.DataFrame(columns=used), History.empty(space)
     for name in used:
         _require_column(table, name)
-    filled = np.any([as_text(table[name]).notna() for name in used], axis=0)
+    filled = np.any([_tidied(table[name]).notna() for name in used], axis=0)
     units, converted = [], {}
     for name, parameter in space.parameters.items():
         if isinstance(parameter, Choice):
@@ -69,6 +69,10 @@ def read_trials(source: Any, space: Space, goal: Goal) -> tuple[pd.DataFrame, Hi
 
 def is_blank_file(path: Path) -> bool:
     return path.is_file() and path.stat().st_size < 16 and not path.read_bytes().strip()
+
+
+def _tidied(cells: pd.Series) -> pd.Series:
+    return cells if cells.dtype.kind in "biuf" else as_text(cells).str.lower()
 
 
 def _require_column(table: pd.DataFrame, name: str) -> None:
@@ -129,7 +133,7 @@ def _options(cells: pd.Series, filled: np.ndarray, choice: Choice) -> list[int]:
 
 
 def _losses(cells: pd.Series, goal: Goal) -> np.ndarray:
-    failed = (as_text(cells).str.lower() == "failed").to_numpy()
+    failed = _tidied(cells).isin(["failed"]).to_numpy()
     try:
         outcomes = as_numbers(cells.mask(failed), goal.column)
     except InputError as error:
