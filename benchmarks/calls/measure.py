@@ -1,0 +1,113 @@
+"""Time each call that a user makes around a fit."""
+
+import dataclasses
+import tempfile
+from pathlib import Path
+
+import jax
+import numpy as np
+from scipy.linalg import lapack
+
+import priorly
+from priorly import GP, Linear, models
+
+from .. import datasets
+from ..jobs import timed
+
+# A slower call is not repeated: compilation is a small part of it.
+REPEAT_SECONDS = 5.0
+
+priorly.enable_compilation_cache()
+
+
+def _timings(calls):
+    for name, call in calls.items():
+        try:
+            first = timed(call)[0]
+            again = timed(call)[0] if first < REPEAT_SECONDS else None
+        except Exception as error:
+            yield {"call": name, "problem": f"failed: {type(error).__name__}", "failed": True}
+            print(name, repr(error))
+        else:
+            yield {"call": name, "first": first, "again": again}
+
+
+def _around_a_fit(model, X, y, estimator, more):
+    table, kept = datasets.frame(X, y), {}
+    arguments = (model, table, "y ~ .")
+
+    def fresh():
+        """The fit without the results that it has cached."""
+        return dataclasses.replace(kept["fit"])
+
+    with tempfile.TemporaryDirectory() as folder:
+        saved = Path(folder) / "fit.nc"
+        calls = {
+            "fit": lambda: kept.update(fit=priorly.fit(*arguments, progress=False)),
+            "map_estimate": lambda: priorly.map_estimate(*arguments),
+            "max_likelihood": lambda: priorly.max_likelihood(*arguments),
+            "summary": lambda: fresh().summary(),
+            "predict": lambda: fresh().predict(table),
+            "draws": lambda: fresh().draws(table[:200]),
+            "log_predictive": lambda: fresh().log_predictive(table, y),
+            "loo": lambda: fresh().loo(),
+            "compare_map": lambda: fresh().compare_map(),
+            "relevance": lambda: fresh().relevance(),
+            "report": lambda: fresh().report(saved.with_suffix(".html")),
+            "save": lambda: fresh().save(saved),
+            "load": lambda: priorly.load(saved),
+            "estimator's fit": lambda: kept.update(
+                estimator=getattr(priorly.sklearn, estimator)().fit(X, y)
+            ),
+            "estimator's predict": lambda: kept["estimator"].predict(X),
+        }
+        yield from _timings(calls | more)
+
+
+def linear(rows):
+    X, y = datasets.sparse_linear(rows, 20, 0.5)
+    more = {
+        "exact": lambda: priorly.exact(Linear("gaussian"), X, y).mean,
+        "cross_validate": lambda: priorly.cross_validate(Linear("laplace"), X, y),
+    }
+    return _around_a_fit(Linear("laplace"), X, y, "BayesianLinearRegression", more)
+
+
+def gp(rows):
+    return _around_a_fit(GP(), *datasets.smooth_function(rows, 3), "BayesianGPRegressor", {})
+
+
+def optimisation(rows):
+    trials = datasets.frame(*datasets.smooth_function(rows, 4))
+    space = {name: priorly.Real(-2, 2) for name in trials if name != "y"}
+    calls = {
+        "suggest": lambda: priorly.suggest(space, trials, minimize="y"),
+        "suggest, n=5": lambda: priorly.suggest(space, trials, minimize="y", n=5),
+        "recommend": lambda: priorly.recommend(space, trials, minimize="y"),
+    }
+    return _timings(calls)
+
+
+def _median_milliseconds(call):
+    repeats = int(np.clip(0.5 / min(timed(call)[0], timed(call)[0]), 5, 200))
+    return 1000 * float(np.median([timed(call)[0] for _ in range(repeats)]))
+
+
+@models.numerics()
+def _density_row(priors, rows):
+    X, y = datasets.smooth_function(rows, 8)
+    process = models.Process(priors, models.Observed.of(X, y, np.ones(rows)))
+    model = jax.device_put(models.FlatModel(models.collapsed_gp_model, process))
+    density, position = jax.jit(models.FlatModel.log_density), jax.numpy.zeros(8 + 3)
+    matrix = np.asfortranarray(priorly.kernels.Matern(lengthscale=1, amplitude=1)(X) + np.eye(rows))
+    ours = _median_milliseconds(lambda: density(model, position).block_until_ready())
+    bare = _median_milliseconds(lambda: lapack.dpotrf(matrix, lower=True, clean=False))
+    return {"rows": rows, "density": ours, "cholesky": bare, "ratio": ours / bare}
+
+
+def density(sizes):
+    """A small fit supplies the priors, since the cost of a density does not depend on them."""
+    small = datasets.smooth_function(30, 8)
+    priors = priorly.fit(GP(), *small, num_samples=10, num_warmup=10, progress=False).process.priors
+    for rows in sizes:
+        yield _density_row(priors, rows)

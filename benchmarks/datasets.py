@@ -1,0 +1,44 @@
+"""Public tables, read in place from beside the checkout, and simulated ones. Each gives X and y."""
+
+import numpy as np
+import pandas as pd
+
+from .environments import REFERENCE
+
+
+def table(path, response, drop=(), rows=None):
+    frame = pd.read_csv(REFERENCE / path).drop(columns=list(drop)).dropna()[:rows]
+    if "date" in frame:
+        frame["date"] = (pd.to_datetime(frame["date"]) - pd.Timestamp(0)).dt.days
+    y = pd.get_dummies(frame[[response]], drop_first=True).to_numpy(float)[:, 0]
+    return pd.get_dummies(frame.drop(columns=response), drop_first=True).to_numpy(float), y
+
+
+def coarse_counts(path, width):
+    """Counts added up `width` bins at a time. An incomplete last bin is left out."""
+    X, y = table(path, "count")
+    kept = len(y) // width * width
+    return X[:kept].reshape(-1, width).mean(1)[:, None], y[:kept].reshape(-1, width).sum(1)
+
+
+def sparse_linear(rows, columns, correlation=0.0, seed=0):
+    """Five coefficients are not zero. Neighbouring columns have the stated correlation."""
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((columns, rows))
+    for j in range(1, columns if correlation else 0):
+        X[j] = correlation * X[j - 1] + np.sqrt(1 - correlation**2) * X[j]
+    signal = np.array([2, -1.5, 1, -1, 0.5]) @ X[np.arange(5) * columns // 5]
+    return X.T, signal + rng.standard_normal(rows)
+
+
+def smooth_function(rows, columns, seed=0):
+    """Waves whose size falls from one column to the next, an interaction, and noise."""
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(-2, 2, (rows, columns))
+    order = np.arange(columns)
+    f = np.sin(2 * X + order) @ (1 / (1 + order)) + X[:, 0] * X[:, min(1, columns - 1)] / 2
+    return X, f + 0.3 * rng.standard_normal(rows)
+
+
+def frame(X, y):
+    return pd.DataFrame(X).add_prefix("x").assign(y=y)

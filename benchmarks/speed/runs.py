@@ -1,0 +1,46 @@
+"""Start one contender on one workload."""
+
+import tempfile
+from argparse import Namespace
+from pathlib import Path
+
+from .. import jobs
+from .contenders import CONTENDERS
+from .plan import DRAWS, GRACE
+from .workloads import WORKLOADS
+
+COMPILING_SECONDS = 120
+
+
+def run(path, workload, contender, options, seeds=1, settings=None, cache=None, **changes):
+    """`options` has `smoke`, `again` and `patience`. `changes` are to the `Plan`."""
+    work, who = WORKLOADS[workload], CONTENDERS[contender]
+    plan = {"warmup": work.warmup, "draws": DRAWS, "seconds": work.seconds * options.patience}
+    if options.smoke:
+        plan = {"warmup": 100, "draws": 100, "seconds": 10, "smoke": True}
+    arguments = {"workload": workload, "contender": contender, "plan": plan | changes}
+    return jobs.run(
+        path,
+        who.environment,
+        "benchmarks.speed.measure:sampling",
+        arguments | {"seeds": seeds, "settings": settings},
+        limit=COMPILING_SECONDS + 2 * GRACE * plan["seconds"],
+        again=options.again,
+        cache=cache,
+        blas_threads=who.blas_threads,
+    )
+
+
+def run_starts(paths, workload, contender, options, settings):
+    """One process with every compilation cache empty, and another with what that one left."""
+    if options.again or not all(path.exists() for path in paths):
+        afresh = Namespace(**vars(options) | {"again": True})
+        with tempfile.TemporaryDirectory() as cache:
+            for path in paths:
+                run(path, workload, contender, afresh, 1, settings, Path(cache), prime=False)
+
+
+def parser(description):
+    found = jobs.parser(description)
+    found.add_argument("--patience", type=float, default=1.0, help="multiplies peers' time limits")
+    return found
