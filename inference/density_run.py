@@ -10,6 +10,7 @@ from priorly.models import Array, InputError, compiled, to_numpy
 
 from .chains import Chains, Records
 from .diagnostics import Convergence
+from .emulator import Emulator
 from .jumps import Jumps
 from .mixture import Component, Mixture, refit, reweighted
 from .samplers import NUTS, Metropolis, Progress, Sampler
@@ -21,7 +22,9 @@ MAX_MODES = 16
 _MAX_FITTED = 16
 _EXPLORING = np.array([1.0, 1.0, 0.5, 0.5])
 # Where a density is costly, one jump a draw gives the most effective draws a second.
-_THRIFTY = np.array([1.0, 0.0, 0.05, 0.05])
+_THRIFTY = np.array([1.0, 0.0, 0.04, 0.02])
+_SEARCHING = np.array([1.0, 0.0, 0.5, 0.2])
+_INFLATED_SHARE = 0.12
 
 
 @dataclass(frozen=True)
@@ -50,22 +53,24 @@ class DensityRun:
         rng: np.random.Generator,
         fallback: Callable[[Landscape], "DensityRun"] | None = None,
     ) -> None:
-        self.landscape, self.name, self._fallback = landscape, sampler.name, fallback
-        self._fitted, self._refits, self._jump_rate = landscape.modes, 0, 1.0
-        self._sampler = sampler
-        dimension = len(landscape.modes[0].mean)
-        evaluations = {NUTS: 20 + dimension**0.5, Metropolis: 1.5}.get(type(sampler), 5)
+        self.landscape, self.name = landscape, sampler.name
+        self._sampler, self._rng, self._fallback = sampler, rng, fallback
+        self._fitted, self._restarts = landscape.modes, 0
+        self._dimension = len(landscape.modes[0].mean)
+        self._is_cheap = landscape.density_cost < 1e-4
+        # Latent variables make the density of the position noisy, which no emulator can follow.
+        emulates = landscape.jumps is not None and not len(landscape.target.first_latent())
+        self._emulator = Emulator.idle(self._dimension) if emulates and not self._is_cheap else None
+        evaluations = {NUTS: 20 + self._dimension**0.5, Metropolis: 1.5}.get(type(sampler), 5)
         self.cost = landscape.density_cost * evaluations
-        states = [self._start(rng) for _ in range(num_chains)]
+        states = [self._start() for _ in range(num_chains)]
         self._chains = Chains(Transition(sampler), states, rng, self.cost)
 
-    def _start(self, rng: np.random.Generator) -> State:
-        target, modes = self.landscape.target, self.landscape.modes
+    def _start(self) -> State:
+        target, modes, rng = self.landscape.target, self.landscape.modes, self._rng
         _, mean, covariance = modes[rng.choice(len(modes), p=[each.weight for each in modes])]
-        offset, latent = (
-            np.linalg.cholesky(covariance) @ rng.normal(size=len(mean)),
-            target.first_latent(),
-        )
+        offset = np.linalg.cholesky(covariance) @ rng.normal(size=len(mean))
+        latent = target.first_latent()
         for reach in (1.0, 0.3, 0.0):
             point = to_numpy(_evaluate(target, mean + reach * offset, latent))
             if np.isfinite(point.log_density):
@@ -73,54 +78,86 @@ class DensityRun:
                 return State(point, latent, np.log(1.1 * max(size, 2) ** -0.25))
         raise InputError("The posterior density is not finite. Check the priors' units.")
 
-    def _context(self, rates: np.ndarray, adaptation_rate: float = 0.0) -> Context:
-        target, jumps, rate = (
-            self.landscape.target,
-            self.landscape.jumps,
-            np.float64(adaptation_rate),
-        )
+    def _proposal(self, jumps: Jumps, inflated_share: float) -> list[Component]:
+        """An independence sampler sticks wherever its proposal is thin, so this one is generous."""
+        inflated = [
+            each._replace(covariance=3 * each.covariance) for each in _heaviest(self._fitted, 8)
+        ]
+        return [
+            *reweighted(self._fitted, 0.91 - inflated_share),
+            *reweighted(inflated, inflated_share),
+            *reweighted(self.landscape.modes, 0.05),
+            Component(0.04, jumps.prior_centre, np.diag(jumps.prior_scale**2)),
+        ]
+
+    def _context(self, rates: np.ndarray, inflated_share: float, adaptation: float) -> Context:
+        target, jumps, rate = self.landscape.target, self.landscape.jumps, np.float64(adaptation)
         if jumps is None:
             single = Mixture.of(self._fitted)
             return Context(target, single, single, None, rate)
-        prior = Component(0.05, jumps.prior_centre, np.diag(jumps.prior_scale**2))
-        wide = [*reweighted(self._fitted, 0.85), *reweighted(self.landscape.modes, 0.1), prior]
-        proposal = Mixture.of(wide, _MAX_FITTED + MAX_MODES + 1)
-        local = Mixture.of(self._fitted, _MAX_FITTED)
-        return Context(target, proposal, local, jumps._replace(rates=rates), rate)
+        proposal = Mixture.of(
+            self._proposal(jumps, inflated_share), _MAX_FITTED + 8 + MAX_MODES + 1
+        )
+        jumps = jumps._replace(rates=rates, emulator=self._emulator)
+        return Context(target, proposal, Mixture.of(self._fitted, _MAX_FITTED), jumps, rate)
 
     def _refit(self, positions: np.ndarray) -> None:
         if not positions.size or positions.shape[1] < 10:
             return
         sizes = Convergence.of({"position": positions[:, :, :20]}, {}).ess_bulk
         effective = max(float(np.median(sizes)), 10.0)
-        draws = positions.reshape(-1, positions.shape[2])
+        draws = positions.reshape(-1, self._dimension)
         if self.landscape.jumps is None:
             self._fitted = refit(self._fitted, draws, effective, most=1)
             return
         # A broad component lets the fit take in draws from where no mode was found.
-        broad = np.cov(draws.T).reshape(2 * [draws.shape[1]]) + self._fitted[0].covariance / 10
+        broad = np.atleast_2d(np.cov(draws.T)) + self._fitted[0].covariance / 10
         start = [*reweighted(self._fitted, 0.9), Component(0.1, draws.mean(axis=0), broad)]
         self._fitted = refit(start, draws, effective, _MAX_FITTED)
 
+    def _emulate(self, stages: list[Records]) -> None:
+        """Learn the density from every proposal so far, and fit the mixture to many cheap draws."""
+        jumps = self.landscape.jumps
+        if self._emulator is None or jumps is None or not stages:
+            return
+        probes, heights, draws = (
+            np.concatenate([each[name].reshape(-1, *each[name].shape[2:]) for each in stages])
+            for name in ("probe", "probe_height", "position")
+        )
+        wide = Mixture.of(self._proposal(jumps, 0.3))
+        self._emulator = Emulator.trained(probes, heights, draws, wide)
+        if self._emulator.trust:
+            self._fitted = refit(
+                self._fitted, *self._emulator.resample(wide, self._rng), _MAX_FITTED
+            )
+            final = Mixture.of(self._proposal(jumps, _INFLATED_SHARE))
+            self._emulator = self._emulator.levelled(final, self._rng)
+
+    def _usual_warm_up(self) -> int:
+        if self._restarts:
+            return 50
+        if self._is_cheap:
+            return 400
+        if self.cost > 2e-2 and not isinstance(self._sampler, Metropolis):
+            return 100
+        return 250 if self._dimension > 7 or self._emulator is None else 150
+
     def warm_up(self, count: int | None, progress: Progress) -> int:
-        is_cheap = self.landscape.density_cost < 1e-4
-        if count is None:
-            count = 400 if is_cheap else 250 if self.cost < 2e-2 else 120
-            count = count // 4 if self._refits else count
-        # After a restart the mixture is already fitted to more draws than these.
-        stages = ((0.2, 0.3, True), (0.6, 0.1, True), (0.2, 0.03, False))
-        if not isinstance(self._sampler, NUTS):
-            stages = ((0.2, 0.0, True), (0.8, 0.0, True))
-        for share, adaptation_rate, learns in stages:
-            if round(share * count):
-                rates = _EXPLORING if is_cheap or share < 0.5 else _THRIFTY
-                context = self._context(rates, adaptation_rate)
-                records = self._chains.advance(
-                    context, round(share * count), "Warming up", progress
-                )
-                self._jump_rate = float(np.mean(records.get("jumped", 1.0)))
-                if learns and not self._refits:
-                    self._refit(records["position"][:, round(share * count) // 5 :])
+        count = self._usual_warm_up() if count is None else count
+        shares, adaptations = (1 / 3, 2 / 3), (0.0, 0.0)
+        if isinstance(self._sampler, NUTS):
+            shares, adaptations = (0.2, 0.6, 0.2), (0.3, 0.1, 0.03)
+        stages: list[Records] = []
+        for stage, (share, adaptation) in enumerate(zip(shares, adaptations, strict=True)):
+            if not (length := round(share * count)):
+                continue
+            rates = _EXPLORING if self._is_cheap else _THRIFTY if stage else _SEARCHING
+            context = self._context(rates, 0.3, adaptation)
+            stages.append(self._chains.advance(context, length, "Warming up", progress))
+            # After a restart the mixture is already fitted to more draws than these.
+            if stage < 2 and not self._restarts:
+                self._refit(stages[-1]["position"][:, length // 5 :])
+                self._emulate(stages if stage else [])
         pooled = np.mean([state.log_step_size for state in self._chains.states])
         self._chains.states = [
             state._replace(log_step_size=pooled) for state in self._chains.states
@@ -128,18 +165,25 @@ class DensityRun:
         return count
 
     def draw(self, count: int, thin: int, progress: Progress) -> Records:
-        generous = self.landscape.density_cost < 1e-4 or not isinstance(self._sampler, Metropolis)
-        context = self._context(_EXPLORING if generous else _THRIFTY)
+        generous = self._is_cheap or not isinstance(self._sampler, Metropolis)
+        context = self._context(_EXPLORING if generous else _THRIFTY, _INFLATED_SHARE, 0.0)
         return self._chains.advance(context, count, "Sampling", progress, thin)
 
     def improved(self, records: Records) -> "DensityRun | None":
+        self._restarts += 1
+        hopeless = np.mean(records.get("jumped", 1.0)) < 0.1 or self._restarts > 2
+        if hopeless and self._fallback is None and self._restarts > 1:
+            return None
         self._refit(records["position"])
-        self._refits += 1
-        hopeless = np.mean(records.get("jumped", 1.0)) < 0.1 or self._refits > 2
-        if self._fallback is not None and hopeless:
-            heaviest = sorted(self._fitted, key=lambda each: -each.weight)[: MAX_MODES // 2]
-            known = reweighted(heaviest, 0.8) + reweighted(
-                self.landscape.modes[: MAX_MODES // 2], 0.2
+        if hopeless and self._fallback is not None:
+            fitted, found = (
+                _heaviest(each, MAX_MODES // 2) for each in (self._fitted, self.landscape.modes)
             )
+            known = reweighted(fitted, 0.8) + reweighted(found, 0.2)
             return self._fallback(replace(self.landscape, modes=known))
-        return self if self._refits <= 2 else None
+        self._emulate([records])
+        return self
+
+
+def _heaviest(components: list[Component], count: int) -> list[Component]:
+    return sorted(components, key=lambda each: -each.weight)[:count]

@@ -84,20 +84,10 @@ class Starts:
 
     def jumps(self) -> Jumps:
         """Lengthscales may swap with one another, which is how correlated inputs trade places."""
-        size = len(self.centre)
-        partners = np.repeat(np.arange(size)[:, None], size, axis=1)
-        scales = [
-            i for name, at in self._places.items() if name.endswith("lengthscale") for i in at
-        ]
-        for i in scales if len(scales) > 1 else ():
-            partners[i] = np.resize([j for j in scales if j != i], size)
-        # A swap is its own reverse only if each of the pair picks the other equally often.
-        counts = np.array([np.bincount(row, minlength=size) for row in partners]).reshape(
-            size, size
+        scales = [at for name, at in self._places.items() if name.endswith("lengthscale")]
+        return Jumps(
+            np.ones(4), self.centre, self.scale, np.concatenate([np.zeros(0, int), *scales])
         )
-        for i, row in enumerate(np.minimum(counts, counts.T)):
-            partners[i] = np.append(np.repeat(np.arange(size), row), [i] * (size - row.sum()))
-        return Jumps(np.ones(4), self.centre, self.scale, partners)
 
     def everywhere(self, process: Process, rng: np.random.Generator) -> np.ndarray:
         """The prior's centre, a ladder of lengthscales, likely periods, and prior draws."""

@@ -1,5 +1,6 @@
 """Metropolis moves that cross between modes."""
 
+import functools
 from typing import NamedTuple
 
 import jax
@@ -8,69 +9,100 @@ import numpy as np
 
 from priorly.models import Array
 
-from .mixture import DEGREES_OF_FREEDOM, Mixture, student_t
+from .emulator import Emulator
+from .mixture import DEGREES_OF_FREEDOM, Mixture, pick, student_t
 from .slicing import Evaluate, Point, choose
 
 # Two draws from the mixture, a redraw of one coordinate from about its prior, and a swap.
 _KINDS = np.array([0, 0, 1, 2])
 
 
-class Jumps(NamedTuple):
-    """`rates` is the chance of trying each of the four moves in a transition.
+_TRIES = 16
 
-    `partners` has a row for each coordinate: others that it may swap with, or itself.
-    """
+
+class Jumps(NamedTuple):
+    """`rates` is the chance of trying each of the four moves in a transition."""
 
     rates: Array
     prior_centre: Array
     prior_scale: Array
-    partners: Array
+    swappable: Array
+    emulator: Emulator | None = None
 
 
-def jump_noise(rng: np.random.Generator, count: int, dimension: int) -> dict[str, np.ndarray]:
+def jump_noise(
+    rng: np.random.Generator, count: int, dimension: int, jumps: Jumps
+) -> dict[str, np.ndarray]:
+    tries = 1 if jumps.emulator is None else _TRIES
     return {
-        "jump_uniforms": rng.random((count, len(_KINDS), 4)),
-        "jump_student": student_t(rng, (count, len(_KINDS), dimension)),
+        "jump_uniforms": rng.random((count, len(_KINDS), 3 + tries)),
+        "jump_student": student_t(rng, (count, len(_KINDS), tries, dimension)),
     }
+
+
+def _from_mixture(
+    mixture: Mixture, jumps: Jumps, position: Array, student: Array, uniforms: Array
+) -> tuple[Array, Array]:
+    """A proposal and its Hastings term. With an emulator it is multiple-try Metropolis."""
+    points = jnp.vstack([position, jax.vmap(mixture.propose)(uniforms[1:], student)])
+    log_proposals = jax.vmap(mixture.log_density)(points)
+    if jumps.emulator is None:
+        return points[1], log_proposals[0] - log_proposals[1]
+    log_weights = jumps.emulator.log_weights(points, log_proposals)
+    chosen, weights = 1 + pick(log_weights[1:], uniforms[0]), jnp.exp(log_weights)
+    steered = log_proposals + log_weights
+    totals = jnp.log(weights[1:].sum() / (weights.sum() - weights[chosen]))
+    return points[chosen], steered[0] - steered[chosen] + totals
+
+
+def _redraw(
+    mixture: Mixture, jumps: Jumps, position: Array, student: Array, uniforms: Array
+) -> tuple[Array, Array]:
+    i = (uniforms[0] * len(position)).astype(int)
+    old, new = (position[i] - jumps.prior_centre[i]) / jumps.prior_scale[i], student[0, 0]
+    ratio = jnp.log((DEGREES_OF_FREEDOM + new**2) / (DEGREES_OF_FREEDOM + old**2))
+    proposal = position.at[i].set(jumps.prior_centre[i] + jumps.prior_scale[i] * new)
+    return proposal, (DEGREES_OF_FREEDOM + 1) / 2 * ratio
+
+
+def _swap(
+    mixture: Mixture, jumps: Jumps, position: Array, student: Array, uniforms: Array
+) -> tuple[Array, Array]:
+    # Two different lengthscales, each taken from its prior's centre so that units do not matter.
+    count = len(jumps.swappable)
+    first = (uniforms[0] * count).astype(int)
+    second = (first + 1 + (uniforms[1] * (count - 1)).astype(int)) % count
+    i, j, centred = jumps.swappable[first], jumps.swappable[second], position - jumps.prior_centre
+    gap = centred[j] - centred[i]
+    return position.at[i].add(gap).at[j].add(-gap), jnp.zeros(())
 
 
 def jump_moves(
     evaluate: Evaluate, current: Point, mixture: Mixture, jumps: Jumps, noise: dict[str, Array]
-) -> tuple[Point, Array, Array]:
-    """Returns the point, the number of NaN densities met, and the first jump's acceptance."""
-
-    def from_mixture(position: Array, student: Array, u: Array, v: Array) -> tuple[Array, Array]:
-        proposal = mixture.propose(u, student)
-        return proposal, mixture.log_density(position) - mixture.log_density(proposal)
-
-    def redraw(position: Array, student: Array, u: Array, v: Array) -> tuple[Array, Array]:
-        i = (u * len(position)).astype(int)
-        old, new = (position[i] - jumps.prior_centre[i]) / jumps.prior_scale[i], student[0]
-        ratio = jnp.log((DEGREES_OF_FREEDOM + new**2) / (DEGREES_OF_FREEDOM + old**2))
-        proposal = position.at[i].set(jumps.prior_centre[i] + jumps.prior_scale[i] * new)
-        return proposal, (DEGREES_OF_FREEDOM + 1) / 2 * ratio
-
-    def swap(position: Array, student: Array, u: Array, v: Array) -> tuple[Array, Array]:
-        i = (u * len(position)).astype(int)
-        j = jumps.partners[i, (v * len(position)).astype(int)]
-        # Each is taken relative to its prior's centre, so that units do not matter.
-        gap = (position - jumps.prior_centre)[j] - (position - jumps.prior_centre)[i]
-        return position.at[i].add(gap).at[j].add(-gap), jnp.zeros(())
+) -> tuple[Point, Array, dict[str, Array]]:
+    """Returns the point, the number of NaN densities met, and what the first jump found."""
+    kinds = (
+        (_from_mixture, _redraw, _swap) if len(jumps.swappable) > 1 else (_from_mixture, _redraw)
+    )
+    proposers = [functools.partial(kind, mixture, jumps) for kind in kinds]
 
     def attempt(point: Point, kind: Array, student: Array, uniforms: Array) -> tuple:
         proposal, correction = jax.lax.switch(
-            kind, (from_mixture, redraw, swap), point.position, student, *uniforms[2:]
+            kind, proposers, point.position, student, uniforms[2:]
         )
         proposed = evaluate(proposal)
-        log_ratio = proposed.log_density - point.log_density + correction
-        accepted = jnp.log(uniforms[1]) < log_ratio
-        return choose(accepted, proposed, point), (jnp.isnan(log_ratio), accepted)
+        accepted = jnp.log(uniforms[1]) < proposed.log_density - point.log_density + correction
+        return choose(accepted, proposed, point), (accepted, proposal, proposed.log_density)
+
+    def skip(point: Point, *_: Array) -> tuple:
+        return point, (jnp.bool(False), point.position, point.log_density)
 
     def maybe(point: Point, move: tuple) -> tuple:
         rate, kind, student, uniforms = move
-        skipped = lambda point, *_: (point, (jnp.bool(False), jnp.bool(False)))  # noqa: E731
-        return jax.lax.cond(uniforms[0] < rate, attempt, skipped, point, kind, student, uniforms)
+        wanted = (uniforms[0] < rate) & (kind < len(kinds))
+        return jax.lax.cond(wanted, attempt, skip, point, kind, student, uniforms)
 
     moves = (jumps.rates, _KINDS, noise["jump_student"], noise["jump_uniforms"])
-    point, (invalid, accepted) = jax.lax.scan(maybe, current, moves)
-    return point, invalid.sum(), accepted[0]
+    point, (accepted, probes, heights) = jax.lax.scan(maybe, current, moves)
+    found = {"jumped": accepted[0], "probe": probes[0], "probe_height": heights[0]}
+    return point, jnp.isnan(heights).sum(), found

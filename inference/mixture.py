@@ -58,6 +58,20 @@ class Mixture(NamedTuple):
     def log_density(self, position: Array) -> Array:
         return jax.nn.logsumexp(self.log_terms(self.squared_distances(position)))
 
+    def distances_of_rows(self, positions: np.ndarray) -> np.ndarray:
+        """`squared_distances` for many positions, in NumPy."""
+        parts = zip(self.means, self.inverse_roots, strict=True)
+        whites = ((positions - mean) @ inverse.T for mean, inverse in parts)
+        return np.array([np.einsum("ij,ij->i", white, white) for white in whites]).T
+
+    def log_densities(self, positions: np.ndarray) -> np.ndarray:
+        return np.logaddexp.reduce(self.log_terms(self.distances_of_rows(positions)), axis=1)
+
+    def sample(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        chosen = rng.choice(len(self.means), count, p=np.exp(self.log_weights))
+        student = student_t(rng, (count, self.means.shape[1]))
+        return self.means[chosen] + np.einsum("nij,nj->ni", self.roots[chosen], student)
+
     def log_shares(self, position: Array) -> Array:
         """The log probability of each component, given the position."""
         return jax.nn.log_softmax(self.log_terms(self.squared_distances(position)))
@@ -99,8 +113,7 @@ def _em(
     prior_draws = dimension + 2 + dimension**2 / 10
     for _ in range(rounds):
         mixture = Mixture.of(components)
-        parts = zip(mixture.means, mixture.inverse_roots, strict=True)
-        squared = np.array([(((draws - m) @ inverse.T) ** 2).sum(axis=1) for m, inverse in parts]).T
+        squared = mixture.distances_of_rows(draws)
         shares = special.softmax(mixture.log_terms(squared), axis=1) * worth
         robust = shares * (DEGREES_OF_FREEDOM + dimension) / (DEGREES_OF_FREEDOM + squared)
         components = []
@@ -116,12 +129,12 @@ def refit(
     components: list[Component], draws: np.ndarray, effective: float, most: int
 ) -> list[Component]:
     """Fit to `draws`, which are worth `effective` independent ones, with up to `most` parts."""
-    draws = draws[:: max(len(draws) // 3000, 1)]
+    draws = draws[:: max(len(draws) // 2000, 1)]
     dimension, worth = draws.shape[1], min(effective / len(draws), 1.0)
     components = _em(components, draws, worth, rounds=8 if most > 1 else 2)
     components = sorted(components, key=lambda each: -each.weight)[:most]
     components = [each for each in components if each.weight > 0.005]
     affordable = min(most, 8, worth * len(draws) / (5 * dimension + dimension**2))
     while len(components) + 1 <= affordable:
-        components = _em(_split_heaviest(components, draws), draws, worth, rounds=8)
+        components = _em(_split_heaviest(components, draws), draws, worth, rounds=5)
     return reweighted(components, 1.0)

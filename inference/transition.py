@@ -41,7 +41,7 @@ class Transition:
         dimension = context.local.means.shape[1]
         noise = context.target.latent_noise(rng, count)
         if context.jumps is not None:
-            noise |= jump_noise(rng, count, dimension)
+            noise |= jump_noise(rng, count, dimension, context.jumps)
         if isinstance(self.sampler, NUTS):
             noise |= nuts_noise(rng, count, dimension + len(context.target.first_latent()))
         elif isinstance(self.sampler, Elliptical):
@@ -54,13 +54,14 @@ class Transition:
     def __call__(self, context: Context, state: State, noise: dict) -> tuple[State, dict]:
         target, local, log_step_size = context.target, context.local, state.log_step_size
         point, latent = target.move_latent(state.point, state.latent, noise)
-        stats, invalid, more = {}, 0, 0
+        stats: dict[str, Array] = {}
+        invalid = more = 0
 
         def evaluate(position: Array) -> Point:
             return target.evaluate(position, latent)
 
         if context.jumps is not None:
-            point, invalid, stats["jumped"] = jump_moves(
+            point, invalid, stats = jump_moves(
                 evaluate, point, context.proposal, context.jumps, noise
             )
         if isinstance(self.sampler, NUTS):
