@@ -2,6 +2,7 @@
 
 import difflib
 import math
+import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -33,7 +34,15 @@ def literal(name: object, width: int = 28) -> str:
     text = "".join(each if each.isprintable() else " " for each in str(name))
     if len(text) > width:
         text = f"{text[: width // 2]}…{text[1 - width // 2 :]}"
-    return text.replace("$", r"\$")
+    # Without a font for them, matplotlib leaves too little room for wide characters.
+    padding = "\N{NO-BREAK SPACE}" * sum(unicodedata.east_asian_width(each) == "W" for each in text)
+    return padding + text.replace("$", r"\$")
+
+
+def response_label(fit: Fitted) -> str:
+    """For a response that is text, it says which level counts as 1."""
+    levels = fit.encoding.response_levels
+    return literal(fit.encoding.response) + (f" is {literal(levels[1], 14)}" if levels else "")
 
 
 def new_plot(
@@ -50,7 +59,7 @@ def new_plot(
         figure.suptitle(literal(f"{fit.title}. Sampler: {fit.sampler}.", 96), size=8, color=MUTED)
     elif fit is not None:
         figure.suptitle(fit.check().headline, size=10, color=FAILED, weight="bold")
-    grid = figure.add_gridspec(rows, columns)
+    grid = figure.add_gridspec(rows, columns, hspace=0.1, wspace=0.06)
     panels = [figure.add_subplot(grid[index]) for index in range(count)]
     for axes in panels:
         axes.spines[["top", "right"]].set_visible(False)

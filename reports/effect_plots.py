@@ -67,7 +67,7 @@ def _draw_rows(axes: "Axes", fit: Fitted, name: str) -> None:
 
 
 def _draw_effect(axes: "Axes", fit: Fitted, name: str, by: str | None, prob: float) -> None:
-    frame, response = fit.effect(name, by, prob), literal(fit.encoding.response)
+    frame, response = fit.effect(name, by, prob), canvas.response_label(fit)
     groups = list(frame.groupby(level=1, sort=False)) if by else [("", frame)]
     kind, handles = fit.encoding.inputs[name].kind, []
     for index, (_, group) in enumerate(groups):

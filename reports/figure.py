@@ -40,13 +40,20 @@ class Plot(Figure):
     caption = ""
 
     def draw(self, renderer: Any) -> None:
-        for text in self.findobj(lambda each: isinstance(each, Text)):
-            assert isinstance(text, Text)
+        fallbacks = _installed_fallbacks()
+        for text in self._texts() if fallbacks else ():
             if not text.get_text().isascii():
-                text.set_fontfamily(
-                    list(dict.fromkeys([*text.get_fontfamily(), *_installed_fallbacks()]))
-                )
+                text.set_fontfamily(list(dict.fromkeys([*text.get_fontfamily(), *fallbacks])))
         super().draw(renderer)
+
+    def _texts(self) -> Iterator[Text]:
+        """Those that can hold a user's name. `findobj` would build every unused tick as well."""
+        yield from self.texts
+        for axes in self.axes:
+            yield from (axes.title, axes.xaxis.label, axes.yaxis.label)
+            yield from (tick.label1 for tick in axes.yaxis.majorTicks)
+            if legend := axes.get_legend():
+                yield from (legend.get_title(), *legend.get_texts())
 
     def _repr_png_(self) -> bytes:
         return self._saved(format="png")

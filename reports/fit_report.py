@@ -16,18 +16,6 @@ from .sensitivity import THRESHOLD, prior_sensitivity, sensitivity_plot
 
 Section = Callable[[Fitted], Iterator[Block]]
 
-_HEADERS = {
-    "lower": "2.5%",
-    "upper": "97.5%",
-    "prob_positive": "P(> 0)",
-    "ess_bulk": "bulk ESS",
-    "ess_tail": "tail ESS",
-    "r_hat": "R-hat",
-    "mle": "max. likelihood",
-    "map": "MAP",
-    "zeroed": "MAP is zero",
-}
-
 
 def _parameter_table(frame: pd.DataFrame) -> Iterator[Block]:
     frame = frame.dropna(axis=1, how="all")
@@ -35,8 +23,7 @@ def _parameter_table(frame: pd.DataFrame) -> Iterator[Block]:
         clarity = (frame["mean"].abs() / frame["sd"]).where(is_coef, np.inf)
         frame = frame.loc[clarity.sort_values(ascending=False, kind="stable").index]
         yield Text("The coefficients that are most clearly not zero come first.")
-    decimals = {"ess_bulk": 0, "ess_tail": 0, "prob_positive": 3, "gap": 2}
-    yield Table.of(frame.round(decimals).rename(columns=_HEADERS))
+    yield Table.of(frame)
 
 
 def _model(fit: Fitted) -> Iterator[Block]:
@@ -95,8 +82,7 @@ def _closed_form(fit: Fitted) -> Iterator[Block]:
 def _sampling(fit: Fitted) -> Iterator[Block]:
     if len(checks := fit.check().table):
         checks.insert(0, "result", np.where(checks["passed"], "passed", "FAILED"))
-        columns = checks[["result", "value", "limit", "where"]]
-        yield Table.of(columns.rename(columns={"where": "worst at"}))
+        yield Table.of(checks[["result", "value", "limit", "where"]])
     yield Picture.of("Traces", chain_plots.plot_trace(fit))
     yield Picture.of("Ranks", chain_plots.plot_ranks(fit))
     yield Picture.of("Effective sample size", chain_plots.plot_effective_sample_size(fit))
@@ -124,8 +110,8 @@ def _prior_sensitivity(fit: Fitted) -> Iterator[Block]:
     sensitivity = prior_sensitivity(fit)
     moved = sensitivity.index[sensitivity > THRESHOLD]
     finding = (
-        f"The priors have a say in {len(moved)} of {len(sensitivity)} parameters, most of all in "
-        f"{moved[0]}: check that they state what you believe."
+        f"The priors have a say in {len(moved)} of {len(sensitivity)} parameters, and the most "
+        f"sensitive is {moved[0]}: check that they state what you believe."
         if len(moved)
         else "No parameter is sensitive to a small change in the strength of the priors."
     )

@@ -31,6 +31,28 @@ PACKAGES = (
     "matplotlib",
 )
 
+_HEADERS = {
+    "lower": "2.5%",
+    "upper": "97.5%",
+    "prob_positive": "P(> 0)",
+    "ess_bulk": "bulk ESS",
+    "ess_tail": "tail ESS",
+    "r_hat": "R-hat",
+    "mle": "max. likelihood",
+    "map": "MAP",
+    "zeroed": "MAP is zero",
+    "where": "worst at",
+    "ess_per_second": "ESS a second",
+    "error_limit": "limit",
+    "against": "test",
+}
+# Other columns have four significant digits.
+_DECIMALS = (
+    dict.fromkeys(["ess_bulk", "ess_tail"], 0)
+    | dict.fromkeys(["gap", "seconds", "error", "error_limit"], 2)
+    | dict.fromkeys(["prob_positive", "r_hat"], 3)
+)
+
 
 @dataclass(frozen=True)
 class Text:
@@ -59,14 +81,17 @@ class Picture:
         return cls(title, figure.caption, base64.b64encode(figure.as_svg()).decode())
 
 
-def _cell(value: Any) -> str:
+def _cell(value: Any, decimals: int | None) -> str:
     if isinstance(value, bool | np.bool_):
-        return "yes" if value else "no"
+        return "yes" if value else ""
     if isinstance(value, str):
         return value
     if pd.isna(value):
         return ""
-    return (f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value + 0:.4g}").replace("-", "−")
+    if decimals is None and 1000 <= abs(value) < 1e9:
+        decimals = 0
+    is_general = decimals is None or abs(value) >= 1e9
+    return format(value, "z.4g" if is_general else f"z,.{decimals}f").replace("-", "−")
 
 
 @dataclass(frozen=True)
@@ -82,9 +107,10 @@ class Table:
 
     @classmethod
     def of(cls, frame: pd.DataFrame) -> "Table":
-        rows = [list(map(_cell, row)) for row in frame[:MAX_ROWS].itertuples(name=None)]
+        decimals = [None, *map(_DECIMALS.get, frame.columns)]
+        rows = [list(map(_cell, row, decimals)) for row in frame[:MAX_ROWS].itertuples(name=None)]
         is_text = [True, *(not pd.api.types.is_numeric_dtype(each) for each in frame.dtypes)]
-        header = [frame.index.name or "", *frame.columns]
+        header = [frame.index.name or "", *(_HEADERS.get(name, name) for name in frame.columns)]
         return cls(header, is_text, rows[:OPEN_ROWS], rows[OPEN_ROWS:], len(frame) - len(rows))
 
 

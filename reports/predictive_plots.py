@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from . import canvas
-from .canvas import FAILED, INK, MUTED, PALE, POSTERIOR, literal
+from .canvas import FAILED, INK, MUTED, PALE, POSTERIOR
 from .fitted import Fitted
 
 if TYPE_CHECKING:
@@ -34,8 +34,8 @@ def plot_posterior_predictive(fit: Fitted) -> "Plot":
     else:
         shares = np.linspace(0, 1, 101)
         curves = np.quantile(both, shares, axis=1)
-        lines = axes.plot(curves[:, 1:], shares, color=POSTERIOR, alpha=0.2, linewidth=0.8)
-        lines[0].set_label("simulated")
+        axes.plot(curves[:, 1:], shares, color=POSTERIOR, alpha=0.2, linewidth=0.8)
+        axes.plot([], [], color=POSTERIOR, linewidth=0.8, label="simulated")
         axes.plot(curves[:, 0], shares, color=INK, linewidth=2, label="observed")
         # Heavy tails would leave no room for the data.
         low, high = min(observed.min(), np.median(curves[0])), max(largest, np.median(curves[-1]))
@@ -47,7 +47,7 @@ def plot_posterior_predictive(fit: Fitted) -> "Plot":
         f"The data and {len(simulated)} simulations of them from the fit, compared by {reading}, "
         "and where it does not, the model misses something."
     ) + canvas.selection_note(len(observed), fit.num_rows, "rows that were drawn at random")
-    axes.set_xlabel(literal(fit.encoding.response))
+    axes.set_xlabel(canvas.response_label(fit))
     canvas.add_legend(figure)
     return figure
 
@@ -67,6 +67,7 @@ def plot_calibration(fit: Fitted) -> "Plot":
     axes.axhspan(-limit, limit, color=PALE, alpha=0.5, linewidth=0)
     axes.axhline(0, color=MUTED, linewidth=1)
     axes.plot(grid, np.searchsorted(pit, grid, side="right") / len(pit) - grid, color=INK)
+    axes.margins(y=0.2)
     axes.set(xlabel="predicted share of rows below", ylabel="observed less predicted", xlim=(0, 1))
     return figure
 
@@ -90,5 +91,5 @@ def plot_leave_one_out(fit: Fitted) -> "Plot":
         figure.caption += " At a red cross the estimate is unreliable: its Pareto k is high."
     if not shown.all():
         figure.caption += f" It shows {shown.sum():,} rows, with the worst among them."
-    axes.set(xlabel=literal(fit.encoding.response), ylabel="log density")
+    axes.set(xlabel=canvas.response_label(fit), ylabel="log density")
     return figure

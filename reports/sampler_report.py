@@ -16,22 +16,15 @@ from .page import Facts, Page, Picture, Table, Text, versions, write_page
 if TYPE_CHECKING:
     from .figure import Plot
 
-_HEADERS = {
-    "seconds": "seconds",
-    "ess_bulk": "bulk ESS",
-    "ess_per_second": "ESS a second",
-    "error": "error",
-    "error_limit": "limit",
-    "against": "test",
-}
+_SHOWN = ["seconds", "ess_bulk", "ess_per_second", "error", "error_limit", "against"]
 
 
 def plot_samplers(table: pd.DataFrame) -> "Plot":
     """Speed and error side by side, from the table of `priorly.compare_samplers`."""
     caption = (
         "On the left, longer is faster. On the right is the largest error against exact "
-        "mathematics, which chance alone keeps short of the black limit: below it, smaller is not "
-        "better. A red sampler failed a check."
+        "mathematics: any error short of the black limit can be chance. A red sampler failed a "
+        "check."
     )
     figure, (speed, error) = canvas.new_plot(None, caption, 0.6 + 0.35 * len(table), 2, 2)
     rows, colors = range(len(table)), np.where(table["passed"], POSTERIOR, FAILED).tolist()
@@ -61,7 +54,7 @@ def _finding(passed: pd.DataFrame) -> str:
 def _page(table: pd.DataFrame, title: str) -> Page:
     passed = table["passed"].astype(bool)
     failed = table[~passed]
-    shown = table[list(_HEADERS)].round({"ess_bulk": 0, "seconds": 2, "error": 2, "error_limit": 2})
+    shown = table[_SHOWN]
     shown.insert(0, "result", np.where(passed, "passed", "FAILED"))
     units = (
         "Effective sample size (ESS) is that of the slowest parameter. Errors are in Monte Carlo "
@@ -81,7 +74,7 @@ def _page(table: pd.DataFrame, title: str) -> Page:
         sections={
             "Speed and error": [
                 Picture.of("Samplers", plot_samplers(table)),
-                Table.of(shown.rename(columns=_HEADERS).rename_axis("sampler")),
+                Table.of(shown.rename_axis("sampler")),
                 Text(units),
             ],
             "Model and priors": map(Text, table.attrs.get("heading", "").splitlines()),
@@ -94,6 +87,6 @@ def write_sampler_report(
     table: pd.DataFrame, path: str | PathLike, title: str = "Samplers compared"
 ) -> Path:
     """Write one HTML file from the table of `priorly.compare_samplers`."""
-    if table.empty or not {"passed", "problems", *_HEADERS} <= set(table.columns):
+    if table.empty or not {"passed", "problems", *_SHOWN} <= set(table.columns):
         raise InputError("The sampler report needs the table that compare_samplers returns.")
     return write_page(path, lambda: _page(table, title))
