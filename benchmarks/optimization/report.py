@@ -10,7 +10,7 @@ import argparse
 import json
 
 import numpy as np
-from problems import SETS
+from problems import BUDGET, SETS
 from run import METHODS, RESULTS
 
 FLOOR = 1e-4
@@ -52,10 +52,19 @@ def speed_up(ours, theirs):
     return evaluations_to(theirs, level) / evaluations_to(ours, level)
 
 
+def evaluations_needed(ours, theirs):
+    """Ours, to reach their final median regret. One past the budget means that we never do."""
+    return evaluations_to(ours, theirs[..., -1])
+
+
 def median_curves(runs, rng):
     """The median over seeds, followed by that of each bootstrap resample."""
     resampled = runs[rng.integers(len(runs), size=(RESAMPLES, len(runs)))]
     return np.median(np.concatenate([runs[None], resampled]), axis=1)
+
+
+def geometric_mean(values):
+    return np.exp(np.log(values).mean(axis=0))
 
 
 def with_interval(values, style):
@@ -87,13 +96,24 @@ def main():
         [[speed_up(each["priorly"], each[peer]) for peer in peers] for each in curves.values()]
     )
     labels = [[name, problem.kind] for name, problem in problems.items()] + [["geometric mean", ""]]
-    ratios = [*ratios, np.exp(np.log(ratios).mean(axis=0))]
+    ratios = [*ratios, geometric_mean(ratios)]
     print("Each method's evaluations over priorly's, with a 90% bootstrap interval\n")
     print_table(
         ["problem", "kind", *peers],
         [
             label + [with_interval(each, ".2f") for each in row]
             for label, row in zip(labels, ratios, strict=True)
+        ],
+    )
+    needed = np.array(
+        [evaluations_needed(each["priorly"], each["optuna-gp"]) for each in curves.values()]
+    )
+    print(f"priorly's evaluations to reach optuna-gp's median regret after {BUDGET}\n")
+    print_table(
+        ["problem", "evaluations"],
+        [
+            [label[0], with_interval(each, ".0f")]
+            for label, each in zip(labels, [*needed, geometric_mean(needed)], strict=True)
         ],
     )
     print("Final median regret, in thousandths of the function's sd\n")

@@ -54,7 +54,6 @@ class Sampler(samplers.BaseSampler):
         seed: int | None = None,
         abandon_after: float | None = None,
     ) -> None:
-        self._random = samplers.RandomSampler(seed)
         seed = int(np.random.default_rng().integers(2**32)) if seed is None else seed
         self._settings = Settings(acquisition, hyperparameters, noisy, seed)
         self._constraints = list(constraints)
@@ -67,9 +66,6 @@ class Sampler(samplers.BaseSampler):
         elif self._constraints:
             raise InputError("With constraints, give the sampler the search_space as well.")
 
-    def reseed_rng(self) -> None:
-        self._random.reseed_rng()
-
     def infer_relative_search_space(
         self, study: Study, trial: FrozenTrial
     ) -> dict[str, BaseDistribution]:
@@ -81,7 +77,10 @@ class Sampler(samplers.BaseSampler):
     def sample_independent(
         self, study: Study, trial: FrozenTrial, param_name: str, param_distribution: Any
     ) -> Any:
-        return self._random.sample_independent(study, trial, param_name, param_distribution)
+        # Seeded by trial, so that workers which share a seed do not share their draws.
+        entropy = [self._settings.seed, trial.number, *param_name.encode()]
+        random = samplers.RandomSampler(int(np.random.default_rng(entropy).integers(2**32)))
+        return random.sample_independent(study, trial, param_name, param_distribution)
 
     def sample_relative(
         self, study: Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]

@@ -12,11 +12,13 @@ SHEET = "x,depth,kind,yield,notes\n1.5,2,a,3.25,fine\n2,3,NA,,\n,,,,a remark\n4,
 
 def read(tmp_path, text, space=SPACE):
     path = tmp_path / "trials.csv"
-    path.write_text(text)
+    path.write_text(text, encoding="utf-8")
     return recommend(space, path, maximize="yield")
 
 
-@pytest.mark.parametrize("text", [SHEET, SHEET.replace(",", ";").replace(".", ",")])
+@pytest.mark.parametrize(
+    "text", [SHEET, SHEET.replace(",", ";").replace(".", ","), SHEET.replace("x,depth", "X,Depth")]
+)
 def test_a_sheet_holds_outcomes_pending_trials_failures_and_notes(tmp_path, text):
     result = read(tmp_path, text)
     np.testing.assert_equal(result.trials["yield"].to_numpy(), [3.25, np.nan, -np.inf])
@@ -30,7 +32,7 @@ def test_a_sheet_holds_outcomes_pending_trials_failures_and_notes(tmp_path, text
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ("yield", "Yield", "no column 'yield'. Is it 'Yield'"),
+        ("yield", "yeild", "no column 'yield'. Is it 'yeild'"),
         ("1.5", "11", "'x' is '11' in row 1 .*outside 0 to 10"),
         ("1.5", "", "'x' is empty in row 1"),
         ("4,8", "4,2.5", "'depth' is '2.5' in row 4 .*whole"),
@@ -55,6 +57,11 @@ def test_options_survive_a_spreadsheet_s_spelling(tmp_path):
     space = {"on": Choice([True, False]), "size": Choice([1, 2.5]), "id": Choice(["01", "1"])}
     result = read(tmp_path, "on,size,id,yield\nTRUE,1.0,01,1\nfalse,2.50,1,0\n", space)
     assert result.trials[list(space)].to_numpy().tolist() == [[True, 1, "01"], [False, 2.5, "1"]]
+
+
+def test_an_accent_matches_however_it_is_encoded(tmp_path):
+    result = read(tmp_path, "fat,yield\ncre\u0300me,1\n", {"fat": Choice(["cr\u00e8me", "oil"])})
+    assert result.best == {"fat": "cr\u00e8me"}
 
 
 def test_any_option_comes_back_from_a_frame_and_from_a_file(tmp_path):

@@ -60,16 +60,18 @@ def _value_and_gradient(data: Observations, position: Array) -> tuple[Array, Arr
 
 
 def estimated(data: Observations, start: np.ndarray | None, flat_priors: bool) -> np.ndarray:
-    """The higher of the modes reached from the prior's centre and from `start`.
+    """The highest of the modes reached from the prior's centre and from `start`.
 
     The warp keeps its prior even with `flat_priors`, since its likelihood alone has no maximum.
     """
     reach = REACH * data.prior_sd
     bounds = list(zip(data.prior_mean - reach, data.prior_mean + reach, strict=True))
+    starts = [data.prior_mean] if start is None else [data.prior_mean, start]
     if flat_priors:
+        # Without priors, a long first step can strand the climb on a plateau.
+        starts.append(estimated(data, start, flat_priors=False))
         widening = Hyperparameters(1e6, 1e6, 1e6, 1.0, 1.0).position(len(reach) - 4)
         data = data._replace(prior_sd=data.prior_sd * widening)
     density = functools.partial(_value_and_gradient, jax.device_put(data))
-    starts = [data.prior_mean] if start is None else [data.prior_mean, start]
     modes = [climb(density, each, tolerance=0.01, bounds=bounds) for each in starts]
     return max(modes, key=lambda mode: mode[1])[0]

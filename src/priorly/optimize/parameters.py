@@ -77,7 +77,8 @@ class Real:
     def from_unit(self, units: np.ndarray) -> np.ndarray:
         """The nearest values that can be proposed."""
         start, end = self.edges
-        values = start + np.asarray(units) * (end - start)
+        # A search that ends on a bound of 0 should not read 5e-17.
+        values = start + np.where(units < 1e-12, 0, units) * (end - start)
         values = np.exp(values) if self.log else values
         if self.step is not None:
             values = self.low + np.round((values - self.low) / self.step) * self.step

@@ -77,8 +77,8 @@ def _draw_section(result: "Result", name: str, above: Axes, below: Axes) -> None
         below.set_xticks(x, [_literal(option) for option in section.index])
     else:
         x, tried = section.index.to_numpy(), result.trials[name].to_numpy()
-        band = {"color": MODEL, "alpha": 0.2, "linewidth": 0, "label": "95% interval"}
-        above.fill_between(x, section["lower"], section["upper"], **band)
+        ends = section["lower"], section["upper"]
+        above.fill_between(x, *ends, color=MODEL, alpha=0.2, linewidth=0, label="95% interval")
         above.plot(x, section["mean"], color=MODEL, label="posterior mean")
         below.fill_between(x, section["acquisition"], color=ACCENT, alpha=0.7)
         below.set_xscale("log" if parameter.log else "linear")

@@ -1,6 +1,7 @@
 """A table of trials, checked and turned into a history."""
 
 import difflib
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
@@ -50,8 +51,10 @@ def read_trials(source: Any, space: Space, goal: Goal) -> tuple[pd.DataFrame, Hi
     table = pd.DataFrame() if blank else read_cells(source)
     if table.empty:
         return pd.DataFrame(columns=used), History.empty(space)
-    for name in used:
-        _require_column(table, name)
+    # Parameters such as T and t must not be taken for each other.
+    spare = [column for column in table if column not in used]
+    if absent := [name for name in used if name not in table]:
+        table = table.rename(columns={_take_column(name, spare): name for name in absent})
     filled = np.any([_tidied(table[name]).notna() for name in used], axis=0)
     units, converted = [], {}
     for name, parameter in space.parameters.items():
@@ -75,11 +78,19 @@ def _tidied(cells: pd.Series) -> pd.Series:
     return cells if cells.dtype.kind in "biuf" else as_text(cells).str.lower()
 
 
-def _require_column(table: pd.DataFrame, name: str) -> None:
-    if name not in table:
-        close = difflib.get_close_matches(name, table.columns, 1)
-        hint = f"Is it {close[0]!r}?" if close else f"Their columns are {list(table.columns)}."
+def _loosely(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).strip().casefold()
+
+
+def _take_column(name: str, columns: list[str]) -> str:
+    """Remove from `columns` the one that spells `name` in another case."""
+    matches = [column for column in columns if _loosely(column) == _loosely(name)]
+    if len(matches) != 1:
+        close = difflib.get_close_matches(name, columns, 1)
+        hint = f"Is it {close[0]!r}?" if close else f"Their other columns are {columns}."
         raise InputError(f"The trials have no column {name!r}. {hint}")
+    columns.remove(matches[0])
+    return matches[0]
 
 
 def _refuse(cells: pd.Series, row: int, fix: str) -> NoReturn:
@@ -111,22 +122,22 @@ def _numbers(cells: pd.Series, filled: np.ndarray, parameter: Real) -> np.ndarra
 def _options(cells: pd.Series, filled: np.ndarray, choice: Choice) -> list[int]:
     """Spreadsheets change how an option is spelled: 1 becomes 1.0, and True becomes TRUE."""
 
-    def loosely(text: str) -> object:
+    def meaning(text: str) -> object:
         value = level_value(text.strip().capitalize())
-        return text.strip().casefold() if value is None else value
+        return _loosely(text) if value is None else value
 
     exact = choice.labels
-    loose = [loosely(label) for label in exact]
+    loose = [meaning(label) for label in exact]
     indices = []
-    for row in np.flatnonzero(filled):
+    for row in np.flatnonzero(filled).tolist():
         cell = cells.iloc[row]
         # An option None is written as an empty cell.
         absent = pd.isna(cell) is True or (isinstance(cell, str) and not cell)
         text = "None" if absent and "None" in exact else str(cell)
         if text in exact:
             indices.append(exact.index(text))
-        elif loose.count(loosely(text)) == 1:
-            indices.append(loose.index(loosely(text)))
+        elif loose.count(meaning(text)) == 1:
+            indices.append(loose.index(meaning(text)))
         else:
             _refuse(cells, row, f"It must be one of {exact}.")
     return indices
