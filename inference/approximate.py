@@ -1,4 +1,4 @@
-"""A GP on many rows: choosing an approximation, enlarging it, and testing it against the exact GP."""
+"""A GP on many rows: choosing an approximation, enlarging it, and testing it."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -42,7 +42,8 @@ def needs_approximation(model: GP, rows: int) -> bool:
         raise InputError("Approximations need Gaussian noise. Use approximation='auto'.")
     if model.approximation == "auto" and rows > MAX_LATENT_ROWS:
         raise InputError(
-            f"A GP with the {model.likelihood.name} likelihood takes at most {MAX_LATENT_ROWS:,} rows, "
+            f"A GP with the {model.likelihood.name} likelihood takes at most "
+            f"{MAX_LATENT_ROWS:,} rows, "
             f"not {rows:,}. Use a sample of them, add counts up into bins, or use Gaussian noise. "
             "approximation='exact' lifts the limit, but the fit will take hours."
         )
@@ -93,7 +94,8 @@ class _Search:
                 return basis
             if self.kind == "basis":
                 raise InputError(
-                    "The function is too rough, or its lengthscales too unequal, for basis functions. "
+                    "The function is too rough, or its lengthscales too unequal, for basis "
+                    "functions. "
                     "Use approximation='auto'."
                 )
             self.kind, self.strictness = "inducing", 0
@@ -136,7 +138,8 @@ def sample_approximate_gp(
     if not has_basis(priors.kernel):
         if kind == "basis":
             raise InputError(
-                "Basis functions need Matérn, squared exponential or fixed-period kernels, on at most "
+                "Basis functions need Matérn, squared exponential or fixed-period kernels, on "
+                "at most "
                 "three columns for each term. Use approximation='auto'."
             )
         kind = "inducing"
@@ -168,14 +171,18 @@ def sample_approximate_gp(
         if (covered and error <= MAX_ERROR) or not search.can_grow(process.data) or resampled == 2:
             break
         search.strictness += 1
-    advice = "Fit a smoother kernel or fewer inputs, or use approximation='exact' on a sample of the rows."
+    advice = (
+        "Fit a smoother kernel or fewer inputs, or use approximation='exact' on a sample "
+        "of the rows."
+    )
     checks = (
         Check.at_most(
             "error against the exact GP",
             error,
             MAX_ERROR,
             process.data.description,
-            f"With {{where}}, predictions are {{value:.2f}} predictive sds from the exact GP's. {advice}",
+            f"With {{where}}, predictions are {{value:.2f}} predictive sds from the exact GP's. "
+            f"{advice}",
         ),
         Check.at_least(
             "approximation covers the posterior",

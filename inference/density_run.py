@@ -144,9 +144,9 @@ class DensityRun:
 
     def warm_up(self, count: int | None, progress: Progress) -> int:
         count = self._usual_warm_up() if count is None else count
-        shares, adaptations = (1 / 3, 2 / 3), (0.0, 0.0)
+        shares, adaptations = [1 / 3, 2 / 3], [0.0, 0.0]
         if isinstance(self._sampler, NUTS):
-            shares, adaptations = (0.2, 0.6, 0.2), (0.3, 0.1, 0.03)
+            shares, adaptations = [0.2, 0.6, 0.2], [0.3, 0.1, 0.03]
         stages: list[Records] = []
         for stage, (share, adaptation) in enumerate(zip(shares, adaptations, strict=True)):
             if not (length := round(share * count)):

@@ -1,4 +1,4 @@
-"""A cheap stand-in for a costly log density, which only steers proposals and so cannot bias them."""
+"""A cheap stand-in for a costly log density. It only steers proposals, so it adds no bias."""
 
 from typing import NamedTuple
 

@@ -33,6 +33,7 @@ from .latent import LatentTarget
 from .mixture import Component
 from .modes import Mode
 from .samplers import NUTS, Auto, Elliptical, Exact, Metropolis, Sampler, Settings, Surrogate
+from .sites import MovingSites
 from .slicing import Point
 from .target import Target
 from .verdict import Check, Verdict
@@ -98,7 +99,8 @@ class GPSubject:
         return [check_scores(FlatModel(latent_gp_model, process), sites, self.labels, 8 * cost)]
 
     def _against_plain_model(self, draws: Records) -> Check:
-        """The scores use an analytic gradient, so the density behind it is held to the plain one."""
+        """The scores use an analytic gradient, so the density behind it is held to the plain
+        one."""
         gaps = map_draws(_density_gap, self.process, draws, cost=1.0)
         problem = (
             "The sampler's log density is {value:.2g} from the plain model's. Please report this."
@@ -152,17 +154,15 @@ def sample_gp(
     rng, dimension = np.random.default_rng(settings.seed), len(starts.centre)
     settings.progress("Finding modes", 0.0)
     target: Target = CollapsedTarget(process)
-    gaussian, cost = process, process.data.cost
-    if (
-        process.priors.likelihood is not likelihoods.Gaussian
-        or isinstance(sampler, Surrogate)
-        or not dimension
-    ):
+    cost, is_gaussian = process.data.cost, process.priors.likelihood is likelihoods.Gaussian
+    if is_gaussian and dimension and not isinstance(sampler, Surrogate):
+        modes = modes or posterior_modes(process, starts, rng)
+    else:
         sites = fit_sites(process, starts)
-        target, gaussian = LatentTarget(process, sites), stand_in(process, sites)
+        modes = posterior_modes(stand_in(process, sites), starts, rng)
+        target = LatentTarget(process, MovingSites.around(process, sites, modes[0]))
         cost = 2 * cost + 5e-5 if dimension else cost / 10 + 5e-5
-    components = _components(modes or posterior_modes(gaussian, starts, rng))
-    landscape = Landscape(target, components, cost, starts.jumps() if dimension else None)
+    landscape = Landscape(target, _components(modes), cost, starts.jumps() if dimension else None)
 
     def with_nuts(learned: Landscape) -> DensityRun:
         return DensityRun(learned, NUTS(), settings.num_chains, rng)

@@ -63,7 +63,8 @@ class Starts:
         )
 
     def _guesses(self, rung: float) -> dict[str, np.ndarray]:
-        """Little noise, and lengthscales from the rows' spacing (rung 0) to their range (rung 1)."""
+        """Little noise, and lengthscales from the rows' spacing (rung 0) to their range (rung
+        1)."""
         spread = self._y.std() or 1.0
         guesses = {"sigma": spread / 10, "mean": self._y.mean()}
         for leaf in self._priors.kernel.leaves():
@@ -106,7 +107,7 @@ class Starts:
             for position, index in enumerate(self._places.get(name, ())):
                 prior, column = (
                     self._priors.inferred()[name],
-                    leaf.columns[leaf._groups.index(position)],
+                    leaf.columns[(leaf._groups or ()).index(position)],
                 )
                 lowest = np.asarray(
                     biject_to(prior.support)((self.centre - 4 * self.scale)[self._places[name]])
@@ -125,7 +126,8 @@ class Starts:
         return [candidates[i] for i in np.argsort(-heights)[: 24 if is_cheap else 4]]
 
     def _likely_periods(self, x: np.ndarray, shortest: float, count: int) -> np.ndarray:
-        """The periodogram's highest peaks, and multiples of them, since a peak may be a harmonic."""
+        """The periodogram's highest peaks, and multiples of them, since a peak may be a
+        harmonic."""
         every = max(len(x) // 1000, 1)
         chosen = np.random.default_rng(0).permutation(len(x))[::every]
         x, y, span = x[chosen] - x.min(), self._y[chosen], np.ptp(x) or 1.0

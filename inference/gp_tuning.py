@@ -22,6 +22,7 @@ from priorly.models import (
 
 from .gp_starts import Starts
 from .modes import Mode, climb, find_modes, value_and_gradient
+from .sites import refined_sites
 
 
 @jax.tree_util.register_dataclass
@@ -46,20 +47,6 @@ def _values(priors: GPPriors, position: Array) -> dict[str, Array]:
 
 def values_at(priors: GPPriors, position: np.ndarray) -> dict[str, np.ndarray]:
     return to_numpy(_values(priors, position))
-
-
-@compiled
-def _refined_sites(process: Process, sites: Sites, values: dict[str, Array]) -> Sites:
-    priors, data = process
-    values = priors.completed(values)
-
-    def refine(_: int, sites: Sites) -> Sites:
-        others = data.standing_for(sites).leave_one_out(priors.kernel.at(values), values)
-        new = priors.likelihood.refined(*others, data.y, data.size, sites, values)
-        usable = (data.real > 0) & jax.numpy.isfinite(new.value * new.variance)
-        return jax.tree.map(lambda a, b: jax.numpy.where(usable, a, b), new, sites)
-
-    return jax.lax.fori_loop(0, 4, refine, sites)
 
 
 def stand_in(process: Process, sites: Sites) -> Process:
@@ -89,7 +76,7 @@ def fit_sites(process: Process, starts: Starts, with_prior: bool | None = None) 
         return sites
     position = starts.centre
     for _ in range(12):
-        sites = to_numpy(_refined_sites(process, sites, values_at(process.priors, position)))
+        sites = refined_sites(process, sites, position, 4)
         gaussian = stand_in(process, sites)
         objective = (
             FlatModel(collapsed_gp_model, gaussian)
@@ -99,9 +86,7 @@ def fit_sites(process: Process, starts: Starts, with_prior: bool | None = None) 
         previous, (position, _) = position, _ascend(objective, position, starts.scale, 0.03)
         if np.all(np.abs(position - previous) < 0.02 * starts.scale):
             break
-    for _ in range(2):
-        sites = to_numpy(_refined_sites(process, sites, values_at(process.priors, position)))
-    return sites
+    return refined_sites(process, sites, position, 8)
 
 
 def posterior_modes(

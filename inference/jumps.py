@@ -1,7 +1,7 @@
 """Metropolis moves that cross between modes."""
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -103,6 +103,8 @@ def jump_moves(
         return jax.lax.cond(wanted, attempt, skip, point, kind, student, uniforms)
 
     moves = (jumps.rates, _KINDS, noise["jump_student"], noise["jump_uniforms"])
-    point, (accepted, probes, heights) = jax.lax.scan(maybe, current, moves)
+    outcomes: Any
+    point, outcomes = jax.lax.scan(maybe, current, moves)
+    accepted, probes, heights = outcomes
     found = {"jumped": accepted[0], "probe": probes[0], "probe_height": heights[0]}
     return point, jnp.isnan(heights).sum(), found

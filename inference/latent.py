@@ -13,8 +13,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from priorly.models import Array, FlatModel, GPPriors, Process, Sites, gaussian
+from priorly.models import Array, FlatModel, GPPriors, Process, gaussian
 
+from .sites import MovingSites
 from .slicing import UNIFORMS_PER_SLICE, Point, slice_ellipse
 from .target import Target
 
@@ -87,14 +88,15 @@ def log_likelihood(process: Process, f: Array, values: dict[str, Array]) -> Arra
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class LatentTarget(Target):
-    """The posterior of the hyperparameters and η, for fixed `sites` that resemble the data."""
+    """The posterior of the hyperparameters and η, for stand-ins that resemble the data."""
 
     process: Process
-    sites: Sites
+    sites: MovingSites
 
     def conditional(self, prior: Prior) -> Conditional:
-        noise = self.sites.variance * prior.values.get("sigma", 1.0) ** 2
-        return Conditional.of(prior, self.sites.value, noise, self.process.data.real)
+        sites = self.sites.at(prior.position)
+        noise = sites.variance * prior.values.get("sigma", 1.0) ** 2
+        return Conditional.of(prior, sites.value, noise, self.process.data.real)
 
     def _correction(self, conditional: Conditional, f: Array) -> Array:
         """The log likelihood less that of the stand-ins, which is nearly constant."""
@@ -119,7 +121,7 @@ class LatentTarget(Target):
         return inferred | {"f": f, "white": jnp.where(real > 0, white, latent[: len(f)])}
 
     def first_latent(self) -> Array:
-        return np.zeros(2 * len(self.sites.value))
+        return np.zeros(2 * len(self.process.data.y))
 
     def latent_noise(self, rng: np.random.Generator, count: int) -> dict[str, np.ndarray]:
         return {

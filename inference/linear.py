@@ -143,7 +143,7 @@ def sample_linear(problem: Compressed, settings: Settings) -> Sampled:
     if isinstance(sampler, Exact):
         count = settings.num_samples or 1000
         draws = LinearPosterior(problem, region).sample(rng, chains * count)
-        order = [name for name in ("intercept", "coef", "sigma", "scale", "ratio") if name in draws]
+        order = [name for name in ("intercept", "coef", *Scales._fields) if name in draws]
         shaped = {
             name: draws[name].reshape(chains, count, *draws[name].shape[1:]) for name in order
         }

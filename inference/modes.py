@@ -40,7 +40,7 @@ def climb(
 
     The value is minus infinity if none was finite.
     """
-    best = [np.asarray(start, dtype=float), -np.inf]
+    best: list[Any] = [np.asarray(start, dtype=float), -np.inf]
 
     def objective(position: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient = to_numpy(value_and_grad(position))

@@ -1,6 +1,7 @@
 """Elliptical slice as a kernel for NumPyro's own `MCMC`, on any model."""
 
 from collections.abc import Callable
+from operator import itemgetter
 from typing import Any, Literal, NamedTuple
 
 import jax
@@ -92,10 +93,10 @@ class EllipticalSlice(MCMCKernel):
                 self.init(
                     key,
                     num_warmup,
-                    jax.tree.map(lambda z: z[i], init_params),
+                    jax.tree.map(itemgetter(i), init_params),
                     model_args,
                     model_kwargs,
-                )  # noqa: B023
+                )
                 for i, key in enumerate(rng_key)
             ]
             return jax.tree.map(lambda *chains: jnp.stack(chains), *states)

@@ -7,7 +7,7 @@ hyperparameters set only their prior variances, so the rows are summarised once.
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -42,7 +42,7 @@ def has_basis(kernel: Kernel) -> bool:
     return simple and max(slots) <= 3
 
 
-def _slots(kernel: Kernel) -> Iterator[tuple[int, Elementary, slice]]:
+def _slots(kernel: Kernel) -> Iterator[tuple[int, Any, slice]]:
     """Each elementary kernel, with its term's position and its slots."""
     start = 0
     for position, term in enumerate(kernel.terms()):
@@ -200,7 +200,8 @@ class BasisFunctions(NamedTuple):
         return self._replace(factor=factor, gram=gram, level=y[0], rows=np.float64(len(y)))
 
     def covers(self, priors: GPPriors, draws: Values) -> bool:
-        """Whether, for nine draws in ten, the box is wide enough and nothing visible is left out."""
+        """Whether, for nine draws in ten, the box is wide enough and nothing visible is left
+        out."""
         basis, columns = self.basis, [j for leaf in priors.kernel.leaves() for j in leaf.columns]
         candidates = _candidates(priors.kernel, basis.start, basis.frequency)
         weight = self.factor[0, 0] ** 2
@@ -227,10 +228,11 @@ class BasisFunctions(NamedTuple):
         return dense_cost(len(self.gram), 0) - 3e-9 * len(self.gram) ** 2
 
     def require_inside(self, X: np.ndarray) -> None:
-        outside = ((X < self.low) | (X > self.high)).any(axis=1)
+        outside = ((self.low > X) | (self.high < X)).any(axis=1)
         if outside.any():
             raise InputError(
-                f"Row {np.argmax(outside) + 1} lies more than {REACH:.0%} of the data's range beyond it, "
+                f"Row {np.argmax(outside) + 1} lies more than {REACH:.0%} of the data's range "
+                "beyond it, "
                 "where this fit's basis functions do not hold. To predict so far out, fit with "
                 "GP(approximation='inducing'), which has no boundary."
             )

@@ -69,7 +69,7 @@ class GPPredictor:
             padding = len(process.data.y) - draws["f"].shape[1]
             self._draws["f"] = np.pad(draws["f"], [(0, 0), (0, padding)])
         values = process.priors.completed(draws)
-        self._noise = {
+        self._noise: Values = {
             name: np.broadcast_to(values[name], self.count)[:, None]
             for name in ("sigma", "df")
             if name in values
@@ -183,7 +183,8 @@ class GPPredictor:
     def cumulative(
         self, rng: np.random.Generator, belief: Belief, y: np.ndarray, size: np.ndarray
     ) -> np.ndarray:
-        """For each draw, an unbiased estimate of y's cumulative probability, with ties broken at random."""
+        """For each draw, an unbiased estimate of y's cumulative probability, with ties broken
+        at random."""
         mean, variance = belief
         if self.likelihood is Gaussian:
             return special.ndtr(

@@ -11,7 +11,7 @@ import numpyro.distributions as dist
 
 from .errors import InputError
 from .gp import GP, GPPriors
-from .hyper import log_normal, resolve
+from .hyper import Power, core_of, is_improper, log_normal, resolve
 from .kernels import DotProduct, Elementary, Kernel, Periodic, Product, Sum
 
 
@@ -67,6 +67,17 @@ def per_input(leaf: Elementary, values: np.ndarray) -> np.ndarray:
     return np.sqrt(np.bincount(leaf._groups or (), values**2))
 
 
+def _require_proper(site: str, parameter: str, prior: Any) -> None:
+    """A GP's likelihood levels off at both ends of a lengthscale, and as a variance vanishes."""
+    core = core_of(prior)
+    is_flat = isinstance(core, Power) and np.all(core.exponent == 0)
+    if is_improper(prior) and not (is_flat and parameter in ("amplitude", "sigma")):
+        raise InputError(
+            f"With an improper prior on {site}, a GP's posterior is improper too. "
+            "Use a proper one, such as LogNormal, or the default."
+        )
+
+
 def _bind_leaf(leaf: Elementary, inputs: Inputs, spread: float | None) -> Elementary:
     """`spread` is the typical amplitude, or None where another factor carries the amplitude."""
     columns = inputs.chosen(leaf.columns)
@@ -105,6 +116,7 @@ def _bind_leaf(leaf: Elementary, inputs: Inputs, spread: float | None) -> Elemen
         resolved[name] = resolve(
             leaf.site(name), defaults[name] if stated is None else stated, shape
         )
+        _require_proper(leaf.site(name), name, resolved[name])
     return replace(leaf, **resolved)
 
 
@@ -177,6 +189,8 @@ def gp_priors(model: GP, inputs: Inputs, y: np.ndarray | None, size: np.ndarray)
     if likelihood.has_sigma:
         usual_sigma = log_normal(0.3 * (spread or 1.0) * np.sqrt(np.median(size)), 1.25)
         sigma = resolve("sigma", usual_sigma if model.sigma is None else model.sigma)
+        _require_proper("sigma", "sigma", sigma)
     if hasattr(likelihood, "df"):
         df = resolve("df", dist.Pareto(2.5, 1.0) if likelihood.df is None else likelihood.df)
+        _require_proper("df", "df", df)
     return GPPriors(type(likelihood), kernel, mean, sigma, df)

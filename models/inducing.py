@@ -1,8 +1,8 @@
 """A GP summarised at inducing points, which suits any kernel and any number of inputs.
 
 The function is interpolated from its values u at a few rows, with weights frozen near the
-posterior's mode. That is a linear model, so the rows are summarised once, to least-squares estimates
-of u and their covariance. What is left is an exact GP on the inducing points, with correlated noise.
+posterior's mode. That is a linear model, so the rows are summarised once, to least-squares
+estimates of u. What is left is an exact GP on the inducing points, with correlated noise.
 """
 
 from collections.abc import Sequence
@@ -43,7 +43,8 @@ def covariance_between(kernel: Kernel, a: np.ndarray, b: np.ndarray) -> np.ndarr
 
 
 class InducingPoints(NamedTuple):
-    """`Evidence`. `estimates` and `leftover` have a column for a constant 1, and one for y - level."""
+    """`Evidence`. `estimates` and `leftover` have a column for a constant 1, and one for y -
+    level."""
 
     frozen: Kernel
     anchors: Sequence[int]  # the rows that are inducing points
@@ -84,7 +85,8 @@ class InducingPoints(NamedTuple):
     def on(
         self, kernel: Kernel, X: np.ndarray, y: np.ndarray, weights: np.ndarray
     ) -> "InducingPoints":
-        """The same interpolation, summarising these rows, which must include the inducing points."""
+        """The same interpolation, summarising these rows, which must include the inducing
+        points."""
         count, size = len(self.anchors), len(self.points)
         points = self.points[:count]
         summary = Summary.of_features(

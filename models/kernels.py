@@ -40,17 +40,32 @@ def _static(default: Any = None) -> Any:
 
 def squared_distances(a: Array, b: Array, lengthscale: Array) -> Array:
     """Subtracts before squaring, so that inputs far from zero keep their differences."""
-    weights = jnp.broadcast_to(1 / jnp.asarray(lengthscale) ** 2, a.shape[1:])
-    a, b = a.T, b.T
-    total = jnp.zeros((a.shape[1], b.shape[1]))
-    if len(weights) > 48:
-        return jax.lax.scan(
-            lambda total, each: (total + each[2] * (each[0][:, None] - each[1]) ** 2, None),
-            total,
-            (a, b, weights),
-        )[0]
-    # Written out, the columns fuse into one pass over the matrix.
-    return sum((weights[j] * (a[j][:, None] - b[j]) ** 2 for j in range(len(weights))), total)
+    lengthscale = jnp.broadcast_to(jnp.asarray(lengthscale, dtype=float), a.shape[1:])
+    return (_summed_squares if a.shape[1] <= 4 else _many_summed_squares)(a, b, lengthscale)
+
+
+def _summed_squares(a: Array, b: Array, lengthscale: Array) -> Array:
+    def add(total: Array, column: tuple[Array, Array, Array]) -> tuple[Array, None]:
+        return total + column[2] * (column[0][:, None] - column[1]) ** 2, None
+
+    # Unrolled, the columns fuse into one pass over the matrix.
+    columns = (a.T, b.T, 1 / lengthscale**2)
+    return jax.lax.scan(add, jnp.zeros((len(a), len(b))), columns, unroll=48)[0]
+
+
+_many_summed_squares = jax.custom_jvp(_summed_squares)
+
+
+@_many_summed_squares.defjvp
+def _many_summed_squares_jvp(primals: tuple, tangents: tuple) -> tuple:
+    # The slope needs fewer digits than the value, so it can be a matrix product.
+    def scaled(a: Array, b: Array, lengthscale: Array) -> tuple[Array, Array]:
+        origin = jax.lax.stop_gradient(a[0])
+        return (a - origin) / lengthscale, (b - origin) / lengthscale
+
+    (u, v), (du, dv) = jax.jvp(scaled, primals, tangents)
+    half = (u * du).sum(axis=1)[:, None] + (v * dv).sum(axis=1) - du @ v.T - u @ dv.T
+    return _summed_squares(*primals), 2 * half
 
 
 class Kernel:
@@ -195,7 +210,8 @@ class Matern(Stationary):
             return matern_correlation(self.nu, squared)
         # The floor keeps the square root's gradient finite at distance zero.
         x = math.sqrt(2 * self.nu) * jnp.sqrt(jnp.maximum(squared, 1e-100))
-        return {0.5: 1.0, 1.5: 1 + x, 2.5: 1 + x + x * x / 3}[self.nu] * jnp.exp(-x)
+        polynomials: dict[float, Array] = {0.5: 1.0, 1.5: 1 + x, 2.5: 1 + x + x * x / 3}
+        return polynomials[self.nu] * jnp.exp(-x)
 
     def log_spectral_density(self, squared: Array, dimension: int) -> Array:
         power = self.nu + dimension / 2

@@ -123,7 +123,8 @@ class Gaussian(Likelihood):
 
 @dataclass(frozen=True, eq=False)
 class StudentT(Likelihood):
-    """y ~ f + sigma · StudentT(df): noise with outliers. The default prior on `df` is Pareto(2.5, 1)."""
+    """y ~ f + sigma · StudentT(df): noise with outliers. The default prior on `df` is
+    Pareto(2.5, 1)."""
 
     name, has_sigma, size_is = "student_t", True, "weights"
     df: Any = None

@@ -127,7 +127,8 @@ class LinearPosterior:
         return Components(means, scales, self._weights, self.df)
 
     def given_scales(self, rows: np.ndarray) -> tuple[np.ndarray, Components]:
-        """Sigma at each node of the quadrature, however slight, and the normal `marginals` there."""
+        """Sigma at each node of the quadrature, however slight, and the normal `marginals`
+        there."""
         weights = self.quadrature.weights
         kept = weights > 1e-100
         values = {name: nodes[kept] for name, nodes in self.quadrature.values.items()}
@@ -183,7 +184,7 @@ def least_squares(priors: LinearPriors, summary: Summary) -> dict[str, np.ndarra
     flat = replace(
         priors,
         family="flat",
-        basis=np.eye(len(used))[:, used],
+        basis=np.eye(len(priors.basis))[:, used],
         penalized=np.zeros(count, dtype=bool),
         mean=np.zeros(count),
         root=np.ones(count),

@@ -121,8 +121,7 @@ class LinearPriors:
 
     def names_in(self, chosen: np.ndarray) -> list[str]:
         """The columns of X that the chosen columns of the basis are made from."""
-        used = self.basis[:, chosen].any(axis=1)
-        return [name for name, is_used in zip(self.columns, used, strict=True) if is_used]
+        return [self.columns[j] for j in np.flatnonzero(self.basis[:, chosen].any(axis=1))]
 
     def describe(self) -> dict[str, str]:
         coef = "Flat()"

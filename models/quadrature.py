@@ -28,7 +28,7 @@ def _evaluate(model: FlatModel, positions: np.ndarray) -> tuple[np.ndarray, dict
 
 def require_proper(model: FlatModel, names: list[str], centre: np.ndarray) -> None:
     """Refuse a density that does not fall away in every direction."""
-    directions = np.array([each for each in itertools.product((0, -1, 1), repeat=len(names))][1:])
+    directions = np.array(list(itertools.product((0, -1, 1), repeat=len(names)))[1:])
     if not len(directions):
         return
     rays = centre + np.concatenate([60 * directions, 80 * directions])
@@ -97,7 +97,7 @@ class Quadrature:
     def __init__(self, model: FlatModel, names: list[str], region: Region, size: int) -> None:
         self.model, self.names, self.region, self.size = model, names, region, size
         ends = np.arcsinh((np.array([region.low, region.high]) - region.peak) / region.sd)
-        self._axes = list(np.linspace(*ends, size).T)
+        self._axes = list(np.linspace(ends[0], ends[1], size).T)
         self._steps = (ends[1] - ends[0]) / (size - 1)
         self._nodes = _mesh(self._axes)
         log_density, self.values = _evaluate(model, self._positions(self._nodes))

@@ -24,8 +24,8 @@ def triangular_factor(rows: np.ndarray) -> np.ndarray:
 class Summary:
     """The factor R of `√weight · [1, X - x₀, y - y₀]`, where `origin` is `[x₀, y₀]`.
 
-    The origin is a row of the data, so columns far from zero keep their digits and a constant
-    column is exactly zero.
+    Each column's origin is one of its own values, so that columns far from zero keep their digits
+    and a constant column is exactly zero. It is a small one, so that small values keep theirs.
     """
 
     factor: np.ndarray
@@ -36,7 +36,8 @@ class Summary:
     @classmethod
     def of(cls, X: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None) -> "Summary":
         """Summarise at least one row. `weights` are precisions."""
-        origin = np.append(X[0], y[0])
+        first = np.column_stack([X[:100], y[:100]])
+        origin = first[np.argmin(np.abs(first), axis=0), np.arange(first.shape[1])]
         width = len(origin) + 1
 
         def factor(block: slice) -> np.ndarray:

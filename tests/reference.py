@@ -16,7 +16,7 @@ def path(name, suffix=".csv"):
 
 
 def table(name):
-    return pd.read_csv(path(name), float_precision="round_trip")
+    return pd.read_csv(path(name), engine="pyarrow")
 
 
 def answers(name):

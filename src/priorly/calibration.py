@@ -76,7 +76,10 @@ class Calibration:
 
     def __repr__(self) -> str:
         outcome = "Calibrated" if self.passed else "NOT calibrated"
-        counts = f"{len(self.ranks)} replicates, {self.sampler} sampler, corrected p = {self.p_value:.3g}"
+        counts = (
+            f"{len(self.ranks)} replicates, {self.sampler} sampler, corrected p = "
+            f"{self.p_value:.3g}"
+        )
         return f"{outcome}: {counts}.\n{self.table.round(4).to_string()}"
 
 
@@ -93,8 +96,8 @@ def _linear_experiment(
 ) -> _Experiment:
     priors, rows = linear_rows(model, data, y, **options)
     weights = sizes(rows)
-    # A flat prior has no draws. Shifting such a coefficient shifts its posterior alike, so any value
-    # gives the same ranks, and these are drawn as if they were penalised.
+    # A flat prior has no draws. Shifting such a coefficient shifts its posterior alike, so any
+    # value gives the same ranks, and these are drawn as if they were penalised.
     proper = replace(priors, intercept=False, penalized=np.ones_like(priors.penalized))
     truths = prior_draws(
         FlatModel(regression_model, proper.on_rows(rows.X, None, weights)),

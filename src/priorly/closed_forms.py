@@ -122,7 +122,7 @@ def _gp_estimate(problem: GPProblem, with_prior: bool) -> PointEstimate:
     values, predictor = tune(problem.exact_process(), problem.starts(), with_prior)
     values = problem.priors.completed(values)
     if problem.priors.likelihood is likelihoods.Gaussian:
-        values["log_evidence"] = float(_log_evidence(predictor.process, values))
+        values["log_evidence"] = np.asarray(_log_evidence(predictor.process, values))
     return PointEstimate(problem.encoding, predictor, values)
 
 

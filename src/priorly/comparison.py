@@ -33,12 +33,14 @@ def _require_comparable(fits: Mapping[str, Fit]) -> None:
         pair = f"{first_name!r} and {name!r}"
         if other.num_rows != first.num_rows:
             raise InputError(
-                f"{pair} were fitted to different rows ({first.num_rows:,} and {other.num_rows:,}). "
+                f"{pair} were fitted to different rows ({first.num_rows:,} and "
+                f"{other.num_rows:,}). "
                 "If missing values were dropped, drop the same rows before both fits."
             )
         if other.fingerprint != first.fingerprint:
             raise InputError(
-                f"{pair} have different responses ({first.encoding.response} and {other.encoding.response}) "
+                f"{pair} have different responses ({first.encoding.response} and "
+                f"{other.encoding.response}) "
                 "or different rows, so their densities cannot be compared."
             )
         binary = {
@@ -78,7 +80,8 @@ def compare(fits: Mapping[str, Fit]) -> pd.DataFrame:
         }
     failed = [f"{name}: {each.check().headline}" for name, each in fits.items() if not each.check()]
     described = [
-        f"{name}: {each.title}; {each.sampler} sampler; {'; '.join(f'{k} {v}' for k, v in each.priors.items())}"
+        f"{name}: {each.title}; {each.sampler} sampler; "
+        f"{'; '.join(f'{k} {v}' for k, v in each.priors.items())}"
         for name, each in fits.items()
     ]
     return View.of(
@@ -101,7 +104,7 @@ def compare_samplers(
     whole fit, after a short one has compiled it. `options` go to `fit`, and `report` names a page.
     """
     require_model(model)
-    brief = options | {"num_samples": 20, "num_warmup": 10}
+    brief: dict[str, Any] = options | {"num_samples": 20, "num_warmup": 10}
     rows = {}
     with warnings.catch_warnings(category=FailedChecksWarning, action="ignore"):
         first = fit(model, data, y, **brief)

@@ -46,7 +46,8 @@ def _splits(
     count, parts = units.max() + 1, folds + (time is not None)
     if count < parts:
         raise InputError(
-            f"{folds} folds need at least {parts} distinct rows, groups or times, but there are {count}."
+            f"{folds} folds need at least {parts} distinct rows, groups or times, but there are "
+            f"{count}."
         )
     order = np.arange(count) if time is not None else np.random.default_rng(seed).permutation(count)
     part = (order * parts // count)[units]
@@ -165,5 +166,6 @@ def cross_validate(
     return View.of(
         frame,
         *failures,
-        f"{fit.title}; {fit.sampler} sampler. {count:,} held-out rows in {folds} folds; {100 * prob:g}% intervals.",
+        f"{fit.title}; {fit.sampler} sampler. {count:,} held-out rows in {folds} folds; "
+        f"{100 * prob:g}% intervals.",
     )

@@ -3,9 +3,11 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from priorly.data import Rows, fingerprint
 from priorly.data.rows import row_keys
@@ -100,7 +102,10 @@ class GPFit(Fit):
     def title(self) -> str:
         kernel = self.process.priors.kernel.outline()
         approximation = f", approximated by {self.approximation}" if self.approximation else ""
-        return f"Gaussian process ({kernel}; {self.process.priors.likelihood.name} likelihood){approximation}"
+        return (
+            f"Gaussian process ({kernel}; {self.process.priors.likelihood.name} "
+            f"likelihood){approximation}"
+        )
 
     @property
     def priors(self) -> dict[str, str]:
@@ -127,10 +132,20 @@ class GPFit(Fit):
             variance = sum(math.prod(term) ** 2 for term in terms)
             if np.any(values["sigma"] ** 2 / sizes(self.rows).max() < gaussian.JITTER * variance):
                 notes.append(
-                    f"The noise is nearly zero, so its variance is raised to {gaussian.JITTER:g} of "
+                    "The noise is nearly zero, so its variance is raised to "
+                    f"{gaussian.JITTER:g} of "
                     "the prior variance wherever it is less."
                 )
         return tuple(notes)
+
+    @numerics()
+    def exact_quantiles(self, probs: Any) -> pd.DataFrame | None:
+        priors = self.process.priors
+        if priors.inferred() or priors.likelihood is not likelihoods.Gaussian:
+            return None
+        f = self.predictor.predict(self.rows.X, sizes(self.rows), 0.5, "latent")
+        quantiles = f.mean[:, None] + f.sd[:, None] * special.ndtri(probs)
+        return pd.DataFrame(quantiles, index=list(self.parameters()), columns=list(probs))
 
     @cached_property
     def _point_estimates(self) -> dict[str, tuple[dict[str, np.ndarray], GPPredictor]]:

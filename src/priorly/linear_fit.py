@@ -80,7 +80,10 @@ class LinearFit(Fit):
     @property
     def title(self) -> str:
         family = self.in_force.family
-        return f"Linear model with a {family if family in ('flat', 'horseshoe') else family.title()} prior"
+        return (
+            f"Linear model with a "
+            f"{family if family in ('flat', 'horseshoe') else family.title()} prior"
+        )
 
     @property
     def priors(self) -> dict[str, str]:

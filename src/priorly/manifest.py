@@ -96,7 +96,7 @@ def to_manifest(value: Any, arrays: dict[str, np.ndarray]) -> Any:
         if not _is_known(value):
             return to_manifest(DescribedOnly(describe(value)), arrays)
         return {"distribution": type(value).__name__, "fields": parts(_DISTRIBUTIONS[type(value)])}
-    if isinstance(value, type) and value in likelihoods.LIKELIHOODS.values():
+    if any(value is known for known in likelihoods.LIKELIHOODS.values()):
         return {"likelihood": value.name}
     if _RECORDS.get(type(value).__name__) is type(value):
         names = [each.name for each in fields(value)] if is_dataclass(value) else value._fields

@@ -95,7 +95,8 @@ class Predicts:
     def predict_chunks(
         self, source: Any, **options: Any
     ) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
-        """Each piece of a file or folder with its predictions, in memory that rows do not add to."""
+        """Each piece of a file or folder with its predictions, in memory that rows do not add
+        to."""
         done = 0
         for chunk in chunks(source):
             index = pd.RangeIndex(done, done + len(chunk))

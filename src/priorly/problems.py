@@ -114,7 +114,8 @@ class GPProblem(NamedTuple):
         )
         if needed > memory:
             raise InputError(
-                f"An exact GP on {count:,} rows needs about {needed / 1e9:,.0f} GB, and this machine has "
+                f"An exact GP on {count:,} rows needs about {needed / 1e9:,.0f} GB, and this "
+                "machine has "
                 f"{memory / 1e9:.0f}. With Gaussian noise, fit it with approximation='auto'. "
                 "Otherwise use a sample of the rows, or add counts up into bins."
             )

@@ -24,11 +24,8 @@ _KINDS: dict[str, Any] = {"linear": LinearFit, "gp": GPFit}
 
 def save(fit: Fit, path: str | PathLike) -> Path:
     # The draws are stored where ArviZ expects them, so the manifest only names them.
-    sampled = replace(
-        fit.sampled,
-        posterior=dict.fromkeys(fit.sampled.posterior),
-        stats=dict.fromkeys(fit.sampled.stats),
-    )
+    names: Any = {part: tuple(getattr(fit.sampled, part)) for part in ("posterior", "stats")}
+    sampled = replace(fit.sampled, **names)
     parts = {each.name: getattr(fit, each.name) for each in fields(fit) if each.name != "encoding"}
     arrays: dict[str, Any] = {}
     manifest = {
@@ -69,7 +66,8 @@ def _open(path: Path) -> xr.DataTree:
     if version is None:
         raise InputError(f"{path} is a netCDF file, but not a fit that priorly saved.")
     raise InputError(
-        f"{path} has format {version}, and this priorly reads up to {FORMAT_VERSION}. Upgrade priorly to open it."
+        f"{path} has format {version}, and this priorly reads up to {FORMAT_VERSION}. Upgrade "
+        "priorly to open it."
     )
 
 
@@ -81,7 +79,7 @@ def load(path: str | PathLike) -> Any:
         manifest = json.loads(tree["priorly"].attrs["manifest"])
         parts = from_manifest(
             manifest["fit"],
-            {name: each.to_numpy() for name, each in tree["priorly"].data_vars.items()},
+            {str(name): each.to_numpy() for name, each in tree["priorly"].data_vars.items()},
         )
         sampled = parts["sampled"]
         parts["sampled"] = replace(

@@ -7,7 +7,7 @@ import typer
 
 import priorly
 
-from .output import finish, table_alone
+from .output import finish, point_estimates
 
 
 def demo(
@@ -33,8 +33,6 @@ def demo(
             passed &= fit.check().passed
         points = fit.compare_map()
         priors = "; ".join(f"{name}: {each}" for name, each in fit.priors.items())
-        typer.echo(
-            f"Priors. {priors}\n{points.attrs['method']}\n{table_alone(points)}\n{points.attrs['finding']}"
-        )
+        typer.echo(f"Priors. {priors}\n{point_estimates(points)}")
     typer.echo(f"\nOpen the report: {fit.report(out / 'report.html')}")
     finish(passed)

@@ -13,9 +13,9 @@ from .output import (
     echo_json,
     finish,
     fit_facts,
+    point_estimates,
     records,
     require_destinations,
-    table_alone,
 )
 
 Data = Annotated[
@@ -105,9 +105,7 @@ def fit(
     else:
         typer.echo(repr(summary))
         if points is not None:
-            typer.echo(
-                f"\n{points.attrs['method']}\n{points.attrs['finding']}\n{table_alone(points)}"
-            )
+            typer.echo(f"\n{point_estimates(points)}")
     if report:
         result.report(report)
     finish(result.check().passed)

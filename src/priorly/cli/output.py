@@ -43,11 +43,11 @@ def fit_facts(fit: Any) -> dict[str, Any]:
     }
 
 
-def table_alone(view: Any) -> str:
-    """Without the heading that has been printed already."""
-    view = view.copy()
-    view.attrs = {}
-    return repr(view)
+def point_estimates(view: Any) -> str:
+    """`compare_map`'s result, without the heading that has been printed already."""
+    table = view.copy()
+    table.attrs = {"heading": view.attrs["method"]}
+    return f"{table!r}\n{view.attrs['finding']}"
 
 
 def require_destinations(outputs: list[Path | None], inputs: list[Path]) -> None:

@@ -19,7 +19,8 @@ def _predictions(fit: Any, new: Path, keep: list[str], **options: Any) -> Iterat
         for position, name in enumerate(keep):
             if name not in rows or name in found:
                 raise priorly.InputError(
-                    f"--keep {name!r} must name a column of {new}, other than mean, sd, lower or upper."
+                    f"--keep {name!r} must name a column of {new}, other than mean, sd, lower "
+                    "or upper."
                 )
             found.insert(position, name, rows[name].to_numpy())
         yield found

@@ -1,0 +1,3 @@
+from priorly.cli import main
+
+main()

@@ -1,0 +1,128 @@
+import io
+import json
+import os
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from simulated import regression, wave
+
+import priorly
+from priorly import cli
+
+
+@pytest.fixture
+def run(monkeypatch, capsys, tmp_path):
+    """Runs the command line in this process, in a folder that holds data.csv."""
+    X, y = regression()
+    names = [f"={row}+x" for row in range(30)]
+    pd.DataFrame({"[red]温度": X[:, 0], "b": X[:, 1], "c": X[:, 2], "y": y}).to_csv(
+        tmp_path / "data.csv", index=False
+    )
+    pd.read_csv(tmp_path / "data.csv").assign(name=names).to_csv(tmp_path / "new.csv", index=False)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(cli, "_prepare", lambda: None)
+
+    def command(*arguments):
+        monkeypatch.setattr(sys, "argv", ["priorly", *arguments])
+        with pytest.raises(SystemExit) as exit:
+            cli.main()
+        return (exit.value.code, *capsys.readouterr())
+
+    return command
+
+
+def test_fit_predict_compare_and_report(run, tmp_path):
+    code, out, _ = run(
+        "fit", "data.csv", "y ~ .", "--model", "laplace", "--out", "a.nc", "--compare-map"
+    )
+    assert (code, out.splitlines()[0]) == (0, "Passed all 5 checks.")
+    assert "coef[[red]温度]" in out
+    assert "scikit-learn's alpha" in out
+
+    code, out, _ = run("fit", "data.csv", "y ~ b", "--out", "b.nc", "--json")
+    means = [row["mean"] for row in json.loads(out)["summary"]]
+    assert means == list(priorly.fit(priorly.Linear(), "data.csv", "y ~ b").summary()["mean"])
+
+    code, out, err = run("predict", "a.nc", "new.csv", "--keep", "name", "--of", "mean")
+    found = pd.read_csv(io.StringIO(out), index_col="name")
+    assert_allclose(found, priorly.load("a.nc").predict("new.csv", of="mean"))
+    assert found.index[0] == "'=0+x"
+    assert "gibbs" in err
+    assert (
+        run("predict", "a.nc", "new.csv", "--keep", "name", "--of", "mean", "--out", "p.csv")[0]
+        == 0
+    )
+    assert (tmp_path / "p.csv").read_text() == out
+
+    assert [row["fit"] for row in json.loads(run("compare", "b.nc", "a.nc", "--json")[1])] == [
+        "a.nc",
+        "b.nc",
+    ]
+    assert run("report", "a.nc")[0] == 0
+    assert "Passed all 5 checks" in (tmp_path / "a.html").read_text(encoding="utf-8")
+
+
+def test_a_gp(run):
+    X, y = wave()
+    pd.DataFrame({"x": X[:, 0], "y": y}).to_csv("wave.csv", index=False)
+    facts = json.loads(run("fit", "wave.csv", "y ~ x", "--model", "gp", "--json")[1])
+    assert facts["passed"]
+    assert facts["summary"][0]["parameter"] == "lengthscale[x]"
+
+
+@pytest.mark.filterwarnings("ignore::priorly.FailedChecksWarning")
+def test_a_failed_fit_says_so_first_and_exits_3(run):
+    code, out, _ = run("fit", "data.csv", "y ~ .", "--num-samples", "20", "--out", "a.nc")
+    assert (code, out[:6]) == (3, "FAILED")
+    code, _, err = run("predict", "a.nc", "new.csv")
+    assert (code, err[:6]) == (3, "FAILED")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["fit", "absent.csv", "y ~ ."], "absent.csv"),
+        (["fit", "data.csv", "y ~ b + (1|c)"], "(1|"),
+        (["fit", "data.csv", "y ~ .", "--out", "data.csv"], "would replace"),
+        (["fit", "data.csv", "y ~ .", "--report", "absent/r.html"], "folder that exists"),
+        (["fit", "data.csv", "y ~ .", "--likelihood", "poisson"], "--model gp"),
+        (["predict", "data.csv", "new.csv"], "not a saved fit"),
+    ],
+)
+def test_bad_input_is_one_message_and_exits_2(run, arguments, message):
+    code, out, err = run(*arguments)
+    assert (code, out, len(err.splitlines())) == (2, "", 1)
+    assert message in err
+
+
+def test_a_real_process_with_an_ascii_locale_keeps_a_private_cache(run, tmp_path):
+    settings = {
+        "LC_ALL": "C",
+        "PYTHONUTF8": "0",
+        "PYTHONCOERCECLOCALE": "0",
+        "PRIORLY_CACHE_DIR": "cache",
+    }
+    command = [sys.executable, "-m", "priorly", "fit", "data.csv", "y ~ .", "--model", "flat"]
+    assert "温度" in subprocess.check_output(command, env=os.environ | settings).decode()
+    [folder] = (tmp_path / "cache").iterdir()
+    assert folder.stat().st_mode & 0o777 == 0o700
+    assert any(folder.iterdir())
+
+
+def test_a_cache_that_others_can_write_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("jax.config.update", lambda name, value: None)
+    priorly.enable_compilation_cache(tmp_path).chmod(0o777)
+    with pytest.raises(priorly.InputError, match="Others can write"):
+        priorly.enable_compilation_cache(tmp_path)
+
+
+def test_progress_appears_only_on_long_work(monkeypatch, capsys):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    for patience, shown in ((1e9, False), (0, True)):
+        monkeypatch.setattr("priorly.progress._PATIENCE_SECONDS", patience)
+        with priorly.progress.progress_bar(True) as show:
+            show("Sampling", 0.5)
+        assert ("Sampling" in capsys.readouterr().err) == shown

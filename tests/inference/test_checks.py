@@ -1,0 +1,152 @@
+"""The verdict rejects planted faults, and seldom a correct fit."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from arviz_stats.base import array_stats
+from numpy.testing import assert_allclose
+from simulated import regression, wave
+
+import priorly
+from priorly import GP, Linear
+from priorly.inference import Convergence, Point, elliptical, gibbs, gp, linear, transition
+from priorly.inference.diagnostics import hamiltonian_checks
+
+
+@pytest.fixture
+def plant(monkeypatch):
+    """Patches the source, and has the transition traced again with the patch."""
+
+    @dataclass(frozen=True)
+    class Retraced(transition.Transition):
+        pass
+
+    monkeypatch.setattr("priorly.inference.density_run.Transition", Retraced)
+    return monkeypatch.setattr
+
+
+def failed_checks(model, X, y, **options):
+    with pytest.warns(priorly.FailedChecksWarning):
+        fit = priorly.fit(model, X, y, **options)
+    for view in (fit, fit.summary(), fit.predict(X)):
+        assert repr(view).startswith("FAILED")
+    table = fit.check().table
+    return set(table.index[~table["passed"]])
+
+
+def alter_draws(plant, change):
+    original = gibbs.GibbsRun.draw
+    plant(gibbs.GibbsRun, "draw", lambda *arguments: change(original(*arguments)))
+
+
+def test_a_stuck_chain_fails(plant):
+    def stick(records):
+        for values in records.values():
+            values[0] = np.median(values, axis=(0, 1))
+        return records
+
+    alter_draws(plant, stick)
+    assert "stuck chains" in failed_checks(Linear(), *regression(), num_samples=1000)
+
+
+@pytest.mark.parametrize(
+    ("family", "check"), [("gaussian", "error against quadrature"), ("laplace", "score identities")]
+)
+def test_a_posterior_a_fifth_too_wide_fails(plant, family, check):
+    def widen(records):
+        centre = records["working"].mean(axis=(0, 1))
+        return records | {"working": centre + 1.2 * (records["working"] - centre)}
+
+    alter_draws(plant, widen)
+    failed = failed_checks(Linear(family), *regression())
+    assert check in failed
+    assert "R-hat" not in failed
+
+
+@pytest.mark.parametrize(
+    ("model", "data", "check"),
+    [
+        (Linear("gaussian"), regression(10), "error against quadrature"),
+        (Linear("laplace"), regression(10), "score identities"),
+        (GP(), wave(10), "score identities"),
+    ],
+)
+def test_a_missing_jacobian_fails(plant, model, data, check):
+    for target in (linear.WhitenedRegression, gp.CollapsedTarget):
+
+        def faulty(self, position, latent, original=target.evaluate):
+            # Each model has a logarithm as its first coordinate, whose Jacobian this removes.
+            return Point(position, original(self, position, latent).log_density - position[0])
+
+        plant(target, "evaluate", faulty)
+    assert check in failed_checks(model, *data, sampler="elliptical")
+
+
+@pytest.mark.parametrize("family", ["gaussian", "laplace"])
+def test_a_slice_step_that_omits_its_ellipses_density_fails(plant, family):
+    def faulty(evaluate, current, mixture, noise):
+        def plus_mixture(point):
+            return point._replace(
+                log_density=point.log_density + mixture.log_density(point.position)
+            )
+
+        return elliptical.elliptical_move(
+            lambda at: plus_mixture(evaluate(at)), plus_mixture(current), mixture, noise
+        )
+
+    def restored(evaluate, current, mixture, noise):
+        point, invalid = faulty(evaluate, current, mixture, noise)
+        return evaluate(point.position), invalid
+
+    plant(transition, "elliptical_move", restored)
+    failed = failed_checks(Linear(family), *regression(), sampler="elliptical")
+    assert failed & {"error against quadrature", "score identities"}
+
+
+def test_too_few_draws_fail_with_advice():
+    with pytest.warns(priorly.FailedChecksWarning, match="Omit num_samples"):
+        fit = priorly.fit(Linear(), *regression(), num_samples=50)
+    assert not fit.check()
+    assert fit.shape == (4, 50)
+
+
+def test_exact_draws_say_that_nothing_was_tested():
+    verdict = priorly.fit(Linear(), *regression(), sampler="exact").check()
+    assert "Nothing was tested" in repr(verdict)
+    assert verdict.table.empty
+
+
+def test_divergences_and_slow_energy_fail():
+    rng = np.random.default_rng(0)
+    stats = {
+        "diverging": rng.random((4, 500)) < 0.05,
+        "energy": rng.normal(size=(4, 500)).cumsum(axis=1),
+    }
+    assert [check.passed for check in hamiltonian_checks(stats)] == [False, False]
+
+
+@pytest.mark.parametrize("length", [300, 301])
+def test_diagnostics_equal_arvizs_own(length):
+    rng = np.random.default_rng(0)
+    smooth = rng.normal(size=(4, length)).cumsum(axis=1) / 9 + rng.standard_cauchy((4, length))
+    draws = {"smooth": smooth, "tied": np.repeat(smooth, 3, axis=1)[:, :length]}
+    found, values = Convergence.of(draws, {}), np.array(list(draws.values()))
+    assert_allclose(found.rhat, array_stats.rhat(values, method="rank"), rtol=1e-4)
+    assert_allclose(found.ess_bulk, array_stats.ess(values, method="bulk"))
+    # With an odd length ArviZ takes its quantiles before dropping the middle draw.
+    tail = array_stats.ess(values, method="tail", prob=(0.05, 0.95))
+    assert_allclose(found.ess_tail, tail, rtol=0.05 if length % 2 else 1e-7)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::priorly.FailedChecksWarning")
+def test_false_alarms_are_under_one_in_a_hundred():
+    alarms, fits = 0, 600
+    for seed in range(fits):
+        family = ("gaussian", "laplace", "horseshoe", "flat")[seed % 4]
+        rows, columns = ((12, 3), (60, 3), (200, 10))[seed % 3]
+        X, y = regression(rows, columns, seed, noise=(0.2, 3.0)[seed % 5 < 2])
+        alarms += not priorly.fit(Linear(family), X, y, seed=seed).check().passed
+    print(f"{alarms} false alarms in {fits} fits")
+    assert alarms < fits / 100

@@ -1,0 +1,291 @@
+import numpy as np
+import numpyro.distributions as dist
+import pytest
+import reference
+from monte_carlo import assert_matches_posteriordb, assert_mean, assert_quantile, draws_of, errors
+from scipy import special, stats
+from simulated import wave
+
+import priorly
+from priorly import GP, kernels, likelihoods, priors
+from priorly.inference import density_run, latent
+
+slow = pytest.mark.slow
+SAMPLERS = [
+    "auto",
+    "elliptical",
+    pytest.param("nuts", marks=slow),
+    pytest.param("surrogate", marks=slow),
+]
+HARD = ["decoy_mode", "two_modes_even", "two_modes_uneven"]
+
+
+def _hard_fit(name, sampler, seed):
+    table, answers = reference.table(f"hard-gp/{name}"), reference.answers(f"hard-gp/{name}")
+    stated = {
+        key: dist.LogNormal(float(each["mu"]), float(each["sd"]))
+        for key, each in answers["model"]["priors"].items()
+    }
+    sigma = stated.pop("sigma")
+    kernel = kernels.SquaredExponential if answers["model"]["kernel"] == "rbf" else kernels.Matern
+    fit = priorly.fit(
+        GP(kernel(**stated), sigma=sigma, mean=0), table, "y ~ x", sampler=sampler, seed=seed
+    )
+    assert fit.check().passed, seed
+    for key, expected in answers["posterior"].items():
+        draws = np.log(draws_of(fit, key.removeprefix("log_"))).reshape(fit.shape)
+        assert_mean(draws, expected["mean"])
+        assert_quantile(draws, 0.5, expected["q50"])
+    short, mass = float(answers["modes"][0]["region"].split()[-1]), answers["modes"][0]["mass"]
+    in_short = np.log(draws_of(fit, "lengthscale")) < short
+    assert_mean(in_short, mass, np.sqrt(mass * (1 - mass) / in_short.size) if mass > 0.99 else 0)
+
+
+@pytest.mark.parametrize("sampler", SAMPLERS[:2])
+@pytest.mark.parametrize("name", HARD)
+def test_two_modes_are_weighed_rightly(name, sampler):
+    _hard_fit(name, sampler, seed=0)
+
+
+@slow
+@pytest.mark.parametrize("sampler", ["auto", "elliptical", "nuts", "surrogate"])
+@pytest.mark.parametrize("name", HARD)
+def test_two_modes_for_twenty_seeds(name, sampler):
+    for seed in range(20):
+        _hard_fit(name, sampler, seed)
+
+
+@pytest.mark.parametrize("sampler", SAMPLERS)
+@pytest.mark.parametrize("name", ["gp_regr", "gp_pois_regr"])
+def test_posteriordb(name, sampler):
+    path = f"posteriordb/gp_pois_regr-{name}"
+    kernel = kernels.SquaredExponential(lengthscale=dist.Gamma(25, 4), amplitude=dist.HalfNormal(2))
+    noise = (
+        {"sigma": priors.OnSquare(dist.HalfNormal(1))}
+        if name == "gp_regr"
+        else {"likelihood": "poisson"}
+    )
+    fit = priorly.fit(GP(kernel, mean=0, **noise), reference.table(path), "y ~ x", sampler=sampler)
+    assert fit.check().passed
+    for key, expected in reference.answers(path)["reference"].items():
+        if key.startswith("f["):
+            draws = draws_of(fit, "f")[..., int(key[2:-1]) - 1]
+        else:
+            draws = draws_of(fit, {"rho": "lengthscale", "alpha": "amplitude"}.get(key, key))
+        assert_matches_posteriordb(
+            draws.reshape(fit.shape) ** (2 if key == "sigma" else 1), expected
+        )
+
+
+def _log_evidences(K, y, variances):
+    """For one correlation matrix, at each (amplitude², sigma²), by its eigenvalues."""
+    values, vectors = np.linalg.eigh(K)
+    total = variances[0][..., None] * values.clip(0) + variances[1][..., None]
+    return -0.5 * (np.log(total) + (y @ vectors) ** 2 / total).sum(axis=-1)
+
+
+def _grid(correlation, first, log_prior, y):
+    """Marginal masses of a kernel's parameter, log amplitude and log sigma, with their axes."""
+    axes = [first, np.arange(-5, 4.5, 0.1), np.arange(-8, 2, 0.1)]
+    variances = np.exp(2 * np.array(np.meshgrid(*axes[1:], indexing="ij")))
+    log_density = np.array([_log_evidences(correlation(np.exp(at)), y, variances) for at in first])
+    log_density += (
+        log_prior[:, None, None]
+        + stats.norm.logpdf(axes[1])[:, None]
+        + stats.norm.logpdf(axes[2], -1.5, 1.25)
+    )
+    mass = special.softmax(log_density)
+    return axes, [mass.sum(axis=tuple({0, 1, 2} - {axis})) for axis in range(3)]
+
+
+def _worst_error(fit, names, axes, masses):
+    worst = 0.0
+    for name, axis, mass in zip(names, axes, masses, strict=True):
+        draws = np.log(draws_of(fit, name)).reshape(fit.shape)
+        # Smooth statistics, which a grid integrates precisely: the mean, and each soft tail.
+        mean = mass @ axis
+        sd = np.sqrt(mass @ (axis - mean) ** 2)
+        for statistic in (np.tanh, lambda z: np.exp(-z * z / 8)):
+            found = errors(
+                statistic((draws - mean) / (sd + 0.2)), mass @ statistic((axis - mean) / (sd + 0.2))
+            )
+            worst = max(worst, abs(found))
+    return worst
+
+
+def _waves(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(size=rng.integers(10, 51))
+    y = np.sin(rng.uniform(2, 8) * x + rng.uniform(0, 6))
+    y += rng.uniform(0.1, 1) * np.sin(rng.uniform(20, 90) * x) + 10 ** rng.uniform(
+        -1.5, -0.3
+    ) * rng.normal(size=len(x))
+    return x, y
+
+
+AMPLITUDE, SIGMA = dist.LogNormal(0.0, 1.0), dist.LogNormal(-1.5, 1.25)
+
+
+def _against_grid(x, y, seed, sampler="auto"):
+    kernel = kernels.SquaredExponential(lengthscale=dist.LogNormal(-0.8, 1.5), amplitude=AMPLITUDE)
+    fit = priorly.fit(GP(kernel, sigma=SIGMA, mean=0), x, y, seed=seed, sampler=sampler)
+    first = np.arange(-8, 6, 0.05)
+    grid = _grid(
+        lambda scale: np.exp(-0.5 * ((x[:, None] - x) / scale) ** 2),
+        first,
+        stats.norm.logpdf(first, -0.8, 1.5),
+        y,
+    )
+    return fit, _worst_error(fit, ["lengthscale", "amplitude", "sigma"], *grid)
+
+
+def _assert_no_silent_error(results):
+    """Six statistics for each of 400 sets: a correct sampler passes 5 errors 700 times in 701."""
+    silent = {
+        seed: round(error, 1) for seed, (passed, error) in results.items() if passed and error > 5
+    }
+    failed = [seed for seed, (passed, _) in results.items() if not passed]
+    print(
+        f"worst error {max(error for _, error in results.values()):.1f}; failed verdicts {failed}"
+    )
+    assert not silent
+    assert len(failed) <= max(1, len(results) // 100)
+
+
+@slow
+@pytest.mark.filterwarnings("ignore::priorly.FailedChecksWarning")
+@pytest.mark.parametrize("part", range(4))
+def test_400_small_data_sets_against_a_dense_grid(part):
+    fits = (
+        (seed, _against_grid(*_waves(seed), seed)) for seed in range(100 * part, 100 * part + 100)
+    )
+    _assert_no_silent_error({seed: (fit.check().passed, error) for seed, (fit, error) in fits})
+
+
+@slow
+@pytest.mark.filterwarnings("ignore::priorly.FailedChecksWarning")
+def test_50_unknown_periods_against_a_dense_grid():
+    results = {}
+    for seed in range(50):
+        rng = np.random.default_rng(seed)
+        x, period = (
+            rng.uniform(size=rng.integers(10, 51)),
+            np.exp(rng.uniform(np.log(0.06), np.log(0.6))),
+        )
+        angle = 2 * np.pi * x / period + rng.uniform(0, 6)
+        y = (
+            np.sin(angle)
+            + rng.uniform(0, 0.8) * np.sin(2 * angle)
+            + rng.uniform(0.15, 0.6) * rng.normal(size=len(x))
+        )
+        kernel = kernels.Periodic(
+            period=dist.LogNormal(-1.5, 0.7), lengthscale=1.0, amplitude=AMPLITUDE
+        )
+        fit = priorly.fit(GP(kernel, sigma=SIGMA, mean=0), x, y, seed=seed)
+        # Peaks are equally wide in frequency, so the grid is even in that wherever it is dense.
+        first = np.unique(np.append(-np.log(np.arange(1.5, 70, 0.015)), np.arange(-0.4, 1.5, 0.01)))
+        log_prior = stats.norm.logpdf(first, -1.5, 0.7) + np.log(np.gradient(first))
+        gaps = x[:, None] - x
+        grid = _grid(
+            lambda at, gaps=gaps: np.exp(-2 * np.sin(np.pi * gaps / at) ** 2), first, log_prior, y
+        )
+        results[seed] = (
+            fit.check().passed,
+            _worst_error(fit, ["period", "amplitude", "sigma"], *grid),
+        )
+    _assert_no_silent_error(results)
+
+
+def test_emulated_jumps_match_a_dense_grid(monkeypatch):
+    trusted = []
+    original = density_run.Emulator.levelled
+    monkeypatch.setattr(
+        density_run.Emulator, "levelled", lambda *a: trusted.append(1) or original(*a)
+    )
+    X, y = wave(130)
+    fit, error = _against_grid(X[:, 0], y, seed=0)
+    assert trusted
+    assert fit.check().passed
+    assert error < 4.5
+
+
+def _latent_expectations(likelihood, X, y, size):
+    """Log lengthscale, log amplitude and f, by weighting a million prior draws."""
+    rng = np.random.default_rng(1)
+    logs = rng.normal([-1, 0], 0.5, (1000, 2))
+    K = np.exp(2 * logs[:, 1:, None] - 0.5 * ((X - X.T) / np.exp(logs[:, :1, None])) ** 2)
+    logs_by_draw = np.repeat(logs, 1000, axis=0)
+    f = (
+        rng.normal(size=(1000, 1000, len(y))) @ np.linalg.cholesky(K + 1e-9 * np.eye(len(y))).mT
+    ).reshape(-1, len(y))
+    log_likelihood = {
+        "bernoulli": lambda: special.log_expit((2 * y - 1) * f),
+        "poisson": lambda: y * f - size * np.exp(f),
+        "student_t": lambda: -2 * np.log1p((y - f) ** 2 / 0.75),
+        "gaussian": lambda: -2 * (y - f) ** 2,
+    }[likelihood]().sum(axis=1)
+    weights, values = special.softmax(log_likelihood), np.hstack([logs_by_draw, f])
+    mean = weights @ values
+    by_hyperparameters = (weights[:, None] * (values - mean)).reshape(1000, 1000, -1).sum(axis=1)
+    return mean, np.sqrt((by_hyperparameters**2).sum(axis=0))
+
+
+LATENT = {
+    "bernoulli": ({"likelihood": "bernoulli"}, [1.0, 1, 0, 0, 1]),
+    "poisson": ({"likelihood": "poisson"}, [4.0, 2, 0, 1, 6]),
+    "student_t": ({"likelihood": likelihoods.StudentT(3), "sigma": 0.5}, [1.0, 0.8, -3, 0.2, -0.5]),
+    "gaussian": ({"sigma": 0.5}, [1.0, 0.8, -1, 0.2, -0.5]),
+}
+
+
+def _check_latent(likelihood, sampler):
+    (options, y), X = LATENT[likelihood], np.linspace(0, 1, 5)[:, None]
+    exposure = np.array([1, 2, 0.5, 1, 3]) if likelihood == "poisson" else None
+    kernel = kernels.SquaredExponential(
+        lengthscale=dist.LogNormal(-1, 0.5), amplitude=dist.LogNormal(0, 0.5)
+    )
+    fit = priorly.fit(GP(kernel, mean=0, **options), X, y, sampler=sampler, exposure=exposure)
+    draws = np.dstack(
+        [
+            np.log(draws_of(fit, "lengthscale")),
+            np.log(draws_of(fit, "amplitude")),
+            draws_of(fit, "f"),
+        ]
+    )
+    assert fit.check().passed
+    assert_mean(draws, *_latent_expectations(likelihood, X, np.array(y), exposure))
+
+
+@pytest.mark.parametrize("sampler", ["auto", pytest.param("nuts", marks=slow)])
+@pytest.mark.parametrize("likelihood", ["bernoulli", "poisson", "student_t"])
+def test_latent_posteriors_match_importance_sampling(likelihood, sampler):
+    _check_latent(likelihood, sampler)
+
+
+@pytest.mark.parametrize(
+    "likelihood", ["gaussian", *(pytest.param(name, marks=slow) for name in list(LATENT)[:3])]
+)
+def test_surrogate_data_and_the_priors_ellipse_are_right_without_help(likelihood, monkeypatch):
+    """The fitted moves are so good that they would hide a fault in these."""
+    for rates in ("_EXPLORING", "_SEARCHING", "_THRIFTY"):
+        monkeypatch.setattr(density_run, rates, np.zeros(4))
+
+    def no_steps(self, rng, count):
+        return {
+            "white": np.zeros((count, 0, len(self.first_latent()))),
+            "white_angles": np.zeros((count, 0, 4)),
+        }
+
+    monkeypatch.setattr(latent.LatentTarget, "latent_noise", no_steps)
+    _check_latent(likelihood, "surrogate")
+
+
+@pytest.mark.parametrize("sampler", ["auto", "exact"])
+def test_fixed_hyperparameters_give_the_closed_form(sampler):
+    X, y = wave(10)
+    model = GP(kernels.Matern(lengthscale=0.3, amplitude=1), sigma=0.2, mean=0.5)
+    fit, exact = priorly.fit(model, X, y, sampler=sampler), priorly.exact(model, X, y)
+    centred = draws_of(fit, "f") - exact.mean
+    assert fit.check().passed
+    assert_mean(centred, 0)
+    assert_mean(centred * centred[..., :1], exact.cov[0])

@@ -1,0 +1,119 @@
+import numpy as np
+import pytest
+import reference
+from numpy.testing import assert_allclose
+from simulated import wave
+
+import priorly
+from priorly import GP, InputError, kernels
+from priorly.inference import approximate
+from priorly.models import BasisFunctions, GPPredictor, InducingPoints, Process, numerics
+from priorly.problems import GPProblem
+
+PERIODIC = kernels.Periodic(period=0.3, lengthscale=1.2, columns=0)
+KERNELS = {
+    "matern": kernels.Matern(lengthscale=0.4, amplitude=1, columns=0),
+    "two columns": kernels.SquaredExponential(lengthscale=[0.3, 1], amplitude=1),
+    "sum and product": kernels.SquaredExponential(lengthscale=0.3, amplitude=1, columns=1)
+    + kernels.SquaredExponential(lengthscale=1, amplitude=0.5, columns=0) * PERIODIC,
+}
+
+
+@pytest.mark.parametrize("form", [BasisFunctions, InducingPoints])
+@pytest.mark.parametrize("name", KERNELS)
+@numerics()
+def test_evidence_and_predictions_are_near_the_exact_gps(name, form):
+    X, y = wave(200, 2)
+    y = y - X[:, 1] * (name == "matern") - np.sin(6 * X[:, 0]) * (name == "sum and product") + 1e6
+    weights = np.random.default_rng(0).uniform(0.5, 2, 200)
+    exact = GPProblem.of(GP(KERNELS[name], mean=1e6), X, y, weights=weights).exact_process()
+    draws = {"sigma": np.array([0.2, 0.25])}
+    near = Process(exact.priors, form.sized_for(exact.priors, draws, X, y, weights, 2))
+    evidence = priorly.models.compiled(Process.log_evidence)
+    changes = [
+        evidence(each, {"sigma": 0.2}) - evidence(each, {"sigma": 0.25}) for each in (exact, near)
+    ]
+    assert changes[1] == pytest.approx(changes[0], abs=0.1)
+    term = 1 if name == "sum and product" else None
+    ours, theirs = (
+        GPPredictor(each, draws).predict(X[:20] * 1.1, weights[:20], 0.9, "latent", term)
+        for each in (near, exact)
+    )
+    assert np.abs(np.subtract(ours, theirs) / theirs.sd).max() < 0.1
+
+
+@pytest.fixture(scope="module")
+def large():
+    return priorly.fit(GP(), *wave(5000))
+
+
+def test_auto_names_and_checks_its_approximation(large):
+    assert large.check().passed
+    assert "Hilbert-space basis functions" in repr(large.predict([0.5]))
+    assert large.check().table.loc["error against the exact GP", "value"] < 0.1
+    x = np.linspace(0, 1, 9)
+    found = large.predict(x, of="mean")
+    assert np.abs((found["mean"] - np.sin(6 * x) - x) / found["sd"]).max() < 4
+
+
+def test_beyond_the_boundary_is_refused(large):
+    assert large.predict([1.2])["sd"][0] > large.predict([0.5])["sd"][0]
+    with pytest.raises(InputError, match="Row 2 lies more than 25%"):
+        large.predict([0.5, 3.0])
+
+
+def test_saved_approximation_predicts_identically(large, tmp_path):
+    assert_allclose(
+        priorly.load(large.save(tmp_path / "fit.nc")).predict([0.3]), large.predict([0.3]), rtol=0
+    )
+
+
+@pytest.mark.slow
+def test_a_short_lengthscale_is_not_taken_for_noise():
+    X, y = wave(50_000, noise=0.1)
+    fit = priorly.fit(GP(kernels.SquaredExponential()), X, y + np.sin(1500 * X[:, 0]))
+    assert fit.check().passed
+    assert fit.summary().loc["sigma", "median"] == pytest.approx(0.1, rel=0.02)
+
+
+@pytest.mark.slow
+def test_too_few_inducing_points_fail_the_verdict(monkeypatch):
+    for module in (priorly.models.inducing, approximate):
+        monkeypatch.setattr(module, "MAX_INDUCING_POINTS", 4)
+    with pytest.warns(priorly.FailedChecksWarning, match="With 4 inducing points"):
+        priorly.fit(GP(approximation="inducing"), *wave(400, 2, noise=0.05))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("approximation", "columns"), [("basis", 1), ("auto", 2), ("inducing", 8)])
+@numerics()
+def test_at_2000_rows_means_are_within_a_tenth_of_an_sd_of_the_exact_gps(approximation, columns):
+    X, y = wave(2300, columns)
+    fit = priorly.fit(GP(approximation=approximation), X[:2000], y[:2000])
+    assert fit.check().passed
+    # The exact GP at its own mode, so that an error in the hyperparameters would show too.
+    problem = GPProblem.of(GP(), X[:2000], y[:2000])
+    process, starts = problem.exact_process(), problem.starts()
+    near = [priorly.inference.modes.Mode(fit.central_position(), 0, None)]
+    mode = approximate.posterior_modes(process, starts, None, near)[0]
+    values = {
+        name: each[None]
+        for name, each in approximate.values_at(process.priors, mode.position).items()
+    }
+    exact = GPPredictor(process, values).predict(X[2000:], np.ones(300), 0.9, "observation")
+    assert np.abs((fit.predict(X[2000:])["mean"] - exact.mean) / exact.sd).max() < 0.1
+
+
+@pytest.mark.slow
+def test_births_with_a_trend_a_year_and_a_week():
+    table = reference.table("real/births_1969_1988")
+    kernel = (
+        kernels.SquaredExponential(name="trend")
+        + kernels.Periodic(period=365.25, name="year")
+        + kernels.Periodic(period=7, name="week")
+    )
+    fit = priorly.fit(GP(kernel), table, "births ~ date")
+    assert fit.check().passed
+    by_weekday = table.groupby("day_of_week")["births"].mean()[table["day_of_week"][:7]]
+    week = fit.predict(table[:7], component="week")["mean"]
+    assert_allclose(week - week.mean(), by_weekday - by_weekday.mean(), atol=10)

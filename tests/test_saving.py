@@ -1,0 +1,169 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import numpyro.distributions as dist
+import pandas as pd
+import pytest
+import xarray as xr
+from arviz_stats import rhat
+from numpy.testing import assert_allclose, assert_array_equal
+from pandas.testing import assert_frame_equal
+from simulated import regression, wave
+
+import priorly
+from priorly import GP, InputError, Linear, kernels, priors
+
+X, Y = regression()
+TABLE = pd.DataFrame({"温度": X[:, 0], "a b": X[:, 1], "kind": list("pqr") * 10, "y": Y})
+SAVED = Path(__file__).parent / "saved"
+
+
+@pytest.fixture(scope="module")
+def linear():
+    return priorly.fit(Linear("laplace"), TABLE, "y ~ poly(温度, 2) + `a b` * kind")
+
+
+@pytest.fixture(scope="module")
+def counts():
+    inputs, y = wave(12)
+    return priorly.fit(
+        GP(likelihood="poisson"), inputs, np.round(np.exp(y + 1)), exposure=np.full(12, 2.0)
+    )
+
+
+@pytest.fixture
+def path(linear, tmp_path):
+    return linear.save(tmp_path / "fit.nc")
+
+
+def test_a_loaded_fit_is_whole(linear, path):
+    loaded = priorly.load(path)
+    assert repr(loaded) == repr(linear)
+    for view in ("compare_map", "relevance"):
+        assert_frame_equal(getattr(loaded, view)(), getattr(linear, view)(), check_exact=True)
+    assert_frame_equal(loaded.check().table, linear.check().table)
+    assert_array_equal(loaded.loo().pointwise, linear.loo().pointwise)
+    assert_frame_equal(loaded.update(TABLE).summary(), linear.update(TABLE).summary())
+
+
+def test_a_new_process_predicts_identically_and_compiles_no_sampler(linear, counts, path, tmp_path):
+    TABLE.to_parquet(tmp_path / "new.parquet")
+    counts.save(tmp_path / "gp.nc")
+    code = """
+import json, priorly
+from priorly.inference import chains
+chains._run_block = None
+found = priorly.load("fit.nc").predict("new.parquet"), priorly.load("gp.nc").predict([0.2, 0.9])
+print(json.dumps([each.to_numpy().tolist() for each in found]))
+"""
+    found = json.loads(subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path))
+    assert_array_equal(found[0], linear.predict(TABLE))
+    assert_array_equal(found[1], counts.predict([0.2, 0.9]))
+
+
+def test_arviz_opens_it(linear, path):
+    with xr.open_datatree(path, engine="h5netcdf") as tree:
+        assert rhat(tree)["sigma"] == pytest.approx(
+            linear.summary().loc["sigma", "r_hat"], abs=1e-4
+        )
+        assert list(tree["posterior"]["term"]) == list(linear.encoding.columns)
+
+
+@pytest.mark.parametrize(
+    "sigma",
+    [
+        priors.Jeffreys(),
+        priors.OnSquare(dist.InverseGamma(2, 1)),
+        dist.TruncatedNormal(1.0, 2.0, low=0.0),
+        dist.FoldedDistribution(dist.StudentT(3, 0, 1)),
+        0.5,
+    ],
+)
+def test_known_priors_are_kept_as_data(sigma, tmp_path):
+    fit = priorly.fit(Linear("flat", sigma=sigma), TABLE, "y ~ 1", sampler="exact")
+    loaded = priorly.load(fit.save(tmp_path / "fit.nc"))
+    assert loaded.priors == fit.priors
+    assert_allclose(loaded.exact_quantiles([0.3]), fit.exact_quantiles([0.3]))
+
+
+def test_another_prior_is_kept_as_a_description(tmp_path):
+    fit = priorly.fit(Linear(sigma=dist.Gompertz(1.0, 0.5)), X, Y, sampler="exact")
+    loaded = priorly.load(fit.save(tmp_path / "fit.nc"))
+    assert loaded.priors["sigma"] == "Gompertz(concentration=1, rate=0.5)"
+    assert_array_equal(loaded.predict(X), fit.predict(X))
+    with pytest.raises(InputError, match="only describes the prior on sigma"):
+        loaded.update(X, Y)
+
+
+def test_a_failed_write_keeps_the_old_file(linear, path, monkeypatch):
+    before = path.read_bytes()
+
+    def interrupted(self, to, **options):
+        Path(to).write_bytes(b"half")
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(xr.DataTree, "to_netcdf", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        linear.save(path)
+    assert path.read_bytes() == before
+    assert list(path.parent.iterdir()) == [path]
+
+
+def _rewritten(path, change):
+    tree = xr.load_datatree(path, engine="h5netcdf")
+    change(tree)
+    tree.to_netcdf(path, engine="h5netcdf")
+
+
+def _with_formula(tree):
+    attrs = tree["priorly"].attrs
+    assert "poly(" in attrs["manifest"]
+    attrs["manifest"] = attrs["manifest"].replace("poly(", "open(")
+
+
+def _flip_a_draw(path):
+    content, needle = path.read_bytes(), priorly.load(path).pooled()["sigma"][:1].tobytes()
+    path.write_bytes(content.replace(needle, needle[::-1]))
+
+
+DAMAGE = {
+    "truncated": lambda path: path.write_bytes(path.read_bytes()[:30_000]),
+    "not a saved fit": lambda path: path.write_text("x,y\n1,2\n"),
+    "or damaged": _flip_a_draw,
+    "no file": Path.unlink,
+    "not a fit that priorly saved": lambda path: _rewritten(path, lambda tree: tree.attrs.clear()),
+    "Upgrade priorly": lambda path: _rewritten(
+        path, lambda tree: tree.attrs.update(priorly_format=2)
+    ),
+    "formula is damaged": lambda path: _rewritten(path, _with_formula),
+}
+
+
+@pytest.mark.parametrize("message", DAMAGE)
+def test_a_bad_file_gets_a_clear_error(path, message):
+    DAMAGE[message](path)
+    with pytest.raises(InputError, match=message):
+        priorly.load(path)
+
+
+def test_a_kernel_of_ones_own_is_refused_rather_than_pickled():
+    class Own(kernels.Matern):
+        pass
+
+    with pytest.raises(InputError, match="holds no code"):
+        priorly.manifest.to_manifest(Own(), {})
+
+
+@pytest.mark.parametrize("path", sorted(SAVED.glob("*.nc")), ids=lambda path: path.stem)
+def test_a_file_of_every_released_format_opens_whole(path):
+    expected = json.loads(path.with_suffix(".json").read_text())
+    fit = priorly.load(path)
+    assert fit.priors == expected["priors"]
+    assert fit.check().passed == expected["passed"]
+    assert_allclose(
+        fit.predict(pd.DataFrame(expected["new"]), of="mean"), expected["predictions"], rtol=1e-6
+    )
+    assert fit.loo().elpd == pytest.approx(expected["elpd"], rel=1e-4)
