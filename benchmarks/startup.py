@@ -53,7 +53,7 @@ def main():
 
     fit = ["fit", environments.REFERENCE / DIABETES[1], "y ~ .", "--model", "laplace", "--json"]
     seconds = _command(fit, options.repeats, folder / "fit.log")
-    ess = _least_ess(folder / "fit.log")
+    ess = min(row["ess_bulk"] for row in json.loads((folder / "fit.log").read_text())["summary"])
     rows = [{"script": "`priorly fit`", "seconds": seconds, "bulk ESS": ess}]
     for name in options.peers:
         found = _peer(name, ess, folder, options)
@@ -62,12 +62,6 @@ def main():
         if "ess" in found:
             rows[-1]["priorly's time over this"] = seconds / found["since_start"]
     tables.show("From the diabetes CSV to diagnostics, in a new process with warm caches", rows)
-
-
-def _least_ess(log):
-    found = []
-    json.loads(log.read_text(), object_hook=lambda each: found.append(each.get("ess_bulk")))
-    return float(min(filter(None, found)))
 
 
 if __name__ == "__main__":

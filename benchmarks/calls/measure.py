@@ -14,8 +14,8 @@ from priorly import GP, Linear, models
 from .. import datasets
 from ..jobs import timed
 
-# A slower call is not repeated: compilation is a small part of it.
-REPEAT_SECONDS = 5.0
+# A slower call is not repeated, to save time.
+REPEAT_SECONDS = 10.0
 
 priorly.enable_compilation_cache()
 

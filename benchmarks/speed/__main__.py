@@ -17,6 +17,7 @@ def _options():
     parser.add_argument("--workloads", nargs="*", choices=[*GROUPS, *WORKLOADS], default=["all"])
     parser.add_argument("--contenders", nargs="*", choices=CONTENDERS, default=list(CONTENDERS))
     parser.add_argument("--seeds", type=int, default=3, help="for runs that are quick")
+    parser.add_argument("--settings", help="only these, such as nutpie's low_rank")
     parser.add_argument("--starts", action="store_true", help="add first-ever and new-process runs")
     parser.add_argument("--minutes", type=float, default=1e9, help="start nothing after this long")
     parser.add_argument("--report", action="store_true", help="only print the tables")
@@ -44,7 +45,8 @@ def main():
             print(f"Out of time at {workload}, {contender}. Run again to go on.", file=sys.stderr)
             break
         path, *starts = report.paths(folder, workload, contender)
-        best = report.best(runs.run(path, workload, contender, options, options.seeds))
+        rows = runs.run(path, workload, contender, options, options.seeds, options.settings)
+        best = report.best(rows)
         if options.starts and "seconds" in best:
             runs.run_starts(starts, workload, contender, options, best["settings"])
     report.show(folder)

@@ -51,7 +51,7 @@ def _scored(sample, seed, problem, plan):
     values = _stacked(found.posterior, problem.parameters)
     draws = values.shape[2]
     if draws < min(FEWEST_DRAWS, plan.draws) and found.passed is None:
-        return {"problem": f"{draws} draws in {seconds:.0f} s"}
+        return {"problem": f"{draws} draws in {seconds:.0f} s", "steps": found.steps}
     checking, row = timed(_diagnostics, values)
     # priorly's own checks are already inside its time.
     seconds += checking if found.passed is None else 0.0

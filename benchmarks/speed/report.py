@@ -40,7 +40,8 @@ def best(rows):
         converged = sum(map(_converged, own))
         return own[len(own) // 2] | {"seeds": len(own), "converged": converged}
 
-    return max(map(median, dict.fromkeys(row["settings"] for row in done)), key=rate)
+    finished = dict.fromkeys(row["settings"] for row in done)
+    return max(map(median, finished), key=rate) | {"finished": ", ".join(finished)}
 
 
 def _converged(row):
@@ -86,7 +87,8 @@ def _comparison(title, results, ours, peers):
 
 
 def _details(results):
-    columns = {"settings": "settings", "draws": "draws a chain", "ess": "bulk ESS"}
+    columns = {"settings": "best settings", "finished": "of"}
+    columns |= {"draws": "draws a chain", "ess": "bulk ESS"}
     for workload, found in results.items():
         for name, row in found.items():
             if "rate" in row:

@@ -13,7 +13,7 @@ COMPILING_SECONDS = 120
 
 
 def run(path, workload, contender, options, seeds=1, settings=None, cache=None, **changes):
-    """`options` has `smoke`, `again` and `patience`. `changes` are to the `Plan`."""
+    """`options` is what `parser` gives. `changes` are to the `Plan`."""
     work, who = WORKLOADS[workload], CONTENDERS[contender]
     plan = {"warmup": work.warmup, "draws": DRAWS, "seconds": work.seconds * options.patience}
     if options.smoke:
@@ -24,7 +24,7 @@ def run(path, workload, contender, options, seeds=1, settings=None, cache=None, 
         who.environment,
         "benchmarks.speed.measure:sampling",
         arguments | {"seeds": seeds, "settings": settings},
-        limit=COMPILING_SECONDS + 2 * GRACE * plan["seconds"],
+        limit=options.limit or COMPILING_SECONDS + 2 * GRACE * plan["seconds"],
         again=options.again,
         cache=cache,
         blas_threads=who.blas_threads,
@@ -43,4 +43,5 @@ def run_starts(paths, workload, contender, options, settings):
 def parser(description):
     found = jobs.parser(description)
     found.add_argument("--patience", type=float, default=1.0, help="multiplies peers' time limits")
+    found.add_argument("--limit", type=float, help="seconds after which a process is ended")
     return found

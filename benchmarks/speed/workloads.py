@@ -20,8 +20,8 @@ class Workload(NamedTuple):
     seconds: float = 10
 
     @property
-    def is_heavy(self):
-        return self.seconds > 10
+    def group(self):
+        return "light" if self.seconds <= 10 else "medium" if self.seconds <= 20 else "heavy"
 
     @property
     def missing(self):
@@ -44,10 +44,10 @@ WORKLOADS = {
     "laplace-20000x50": Workload("laplace", ("sparse_linear", 20_000, 50, 0.9), 300, 15),
     "laplace-100x500": Workload("laplace", ("sparse_linear", 100, 500), 300, 15),
     "gp-200x3": Workload("gp", ("smooth_function", 200, 3), 150, 15),
-    "gp-500x8": Workload("gp", ("smooth_function", 500, 8), 75, 60),
+    "gp-500x8": Workload("gp", ("smooth_function", 500, 8), 75, 80),
     "poisson-coal": Workload("poisson", ("coarse_counts", "real/coal_binned.csv", 8), 150, 20),
-    "bernoulli-ionosphere": Workload("bernoulli", IONOSPHERE, 100, 45),
-    "seasons-births": Workload("seasons", BIRTHS, 150, 60),
+    "bernoulli-ionosphere": Workload("bernoulli", IONOSPHERE, 100, 70),
+    "seasons-births": Workload("seasons", BIRTHS, 150, 240),
     "laplace-prostate": Workload("laplace", PROSTATE),
     "horseshoe-prostate": Workload("horseshoe", PROSTATE),
     "laplace-concrete": Workload("laplace", CONCRETE),
@@ -59,7 +59,6 @@ WORKLOADS = {
     "gp-prostate": Workload("gp", PROSTATE, 200),
 }
 GROUPS = {
-    "all": list(WORKLOADS),
-    "light": [name for name, each in WORKLOADS.items() if not each.is_heavy],
-    "heavy": [name for name, each in WORKLOADS.items() if each.is_heavy],
+    group: [name for name, each in WORKLOADS.items() if group in ("all", each.group)]
+    for group in ("all", "light", "medium", "heavy")
 }

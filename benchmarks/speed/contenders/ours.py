@@ -34,7 +34,7 @@ def _samplers(sampler, problem, plan):
     fit = functools.partial(priorly.fit, _model(problem), problem.X, problem.y, sampler=sampler)
     length = {"num_samples": plan.draws, "num_warmup": plan.warmup} if plan.smoke else {}
     # Where a fit is quick, its first run is simply repeated.
-    if plan.prime and plan.seconds > 15:
+    if plan.prime and plan.seconds > 20:
         fit(num_samples=10, num_warmup=10, progress=False)
 
     def sample(seed):

@@ -18,8 +18,6 @@ jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_compilation_cache_dir", os.path.join(os.environ["XDG_CACHE_HOME"], "jax"))
 jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
-# Draws between two looks at the clock.
-BLOCK = 25
 # An elliptical step is cheap and moves little, so several make one draw.
 THIN = 5
 
@@ -29,9 +27,11 @@ def _sampler(start, step, plan):
 
     This is the loop of `MCMC.run`, in a form that compiles without sampling and can be stopped.
     """
+    # Draws between two looks at the clock: many where they are cheap, so that looking is free.
+    length = 50 if plan.warmup >= 200 else 5
 
     def block(state):
-        return jax.lax.scan(lambda state, _: step(state), state, length=BLOCK)
+        return jax.lax.scan(lambda state, _: step(state), state, length=length)
 
     key = jax.random.key(0)
     start = jax.jit(start).lower(key).compile()
@@ -45,7 +45,7 @@ def _sampler(start, step, plan):
             while done[index] < plan.warmup + plan.draws:
                 state, part = block(state)
                 parts.append(jax.device_get(part))
-                done[index] += BLOCK
+                done[index] += length
                 if plan.is_over(time.perf_counter() - began, done.min() - plan.warmup):
                     break
             return jax.tree.map(lambda *each: np.concatenate(each), *parts)

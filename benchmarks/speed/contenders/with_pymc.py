@@ -10,12 +10,14 @@ import pytensor.tensor as pt
 
 from ... import datasets
 from ..plan import CHAINS, Draws
-from ..problem import LATENT_JITTER
+from ..problem import LATENT_JITTER, SEASONS
 from ..workloads import LINEAR
 
 # Basis functions for the births, and the factor by which the trend's domain exceeds the data's.
-BASIS = {"trend": 100, "year": 60, "week": 8}
-BOUNDARY = 1.3
+BASIS = {"trend": 100, "year": 100, "week": 22}
+BOUNDARY = 1.2
+# From the priors' centres the spectral densities underflow, and no chain can start.
+SEASONS_START = {"trend_lengthscale": [0.04], "year_lengthscale": [0.03]}
 
 
 def _linear(problem):
@@ -35,15 +37,15 @@ def _linear(problem):
     pm.Normal("y", pm.Flat("intercept") + pt.dot(problem.X, coef), sigma, observed=problem.y)
 
 
-def _hyperparameters(problem):
+def _hyperparameters(problem, start):
     return {
-        name: (pm.Normal if name == "mean" else pm.LogNormal)(name, *prior)
+        name: (pm.Normal if name == "mean" else pm.LogNormal)(name, *prior, initval=start.get(name))
         for name, prior in problem.hyperpriors.items()
     }
 
 
 def _gp(problem):
-    values, (rows, columns) = _hyperparameters(problem), problem.X.shape
+    values, (rows, columns) = _hyperparameters(problem, {}), problem.X.shape
     correlation = pm.gp.cov.Matern52(columns, ls=values["lengthscale"])
     if problem.model == "gp":
         gp = pm.gp.Marginal(
@@ -60,22 +62,28 @@ def _gp(problem):
         pm.Bernoulli("y", logit_p=f, observed=problem.y)
 
 
+def _season(problem, values, name):
+    """The basis of a periodic term, and the sds of its weights."""
+    # PyMC's periodic lengthscale is half the usual one.
+    kernel = pm.gp.cov.Periodic(1, problem.periods[name], ls=values[f"{name}_lengthscale"][0] / 2)
+    gp = pm.gp.HSGPPeriodic(BASIS[name], values[f"{name}_amplitude"], cov_func=kernel)
+    (cosines, sines), sds = gp.prior_linearized(problem.X)
+    if name == "week":
+        # On whole days the higher harmonics repeat the first four, and would only make ridges.
+        repeats = np.abs((np.arange(BASIS[name]) + 3) % 7 - 3) == np.arange(4)[:, None]
+        cosines, sines, sds = cosines[:, :4], sines[:, :4], pt.sqrt(pt.dot(1.0 * repeats, sds**2))
+    return pt.concatenate([cosines, sines[:, 1:]], axis=1), pt.concatenate([sds, sds[1:]])
+
+
 def _seasons(problem):
-    values = _hyperparameters(problem)
+    values = _hyperparameters(problem, SEASONS_START)
     trend = pm.gp.cov.ExpQuad(1, ls=values["trend_lengthscale"])
     gp = pm.gp.HSGP([BASIS["trend"]], c=BOUNDARY, cov_func=values["trend_amplitude"] ** 2 * trend)
-    basis, sds = gp.prior_linearized(problem.X)
-    bases, spreads = [basis], [sds]
-    for name, period in problem.periods.items():
-        # PyMC's periodic lengthscale is half the usual one.
-        kernel = pm.gp.cov.Periodic(1, period, ls=values[f"{name}_lengthscale"][0] / 2)
-        gp = pm.gp.HSGPPeriodic(BASIS[name], values[f"{name}_amplitude"], cov_func=kernel)
-        (cosines, sines), sds = gp.prior_linearized(problem.X)
-        bases += [cosines, sines[:, 1:]]
-        spreads += [sds, sds[1:]]
-    # One constant matrix makes a gradient two products.
+    terms = [gp.prior_linearized(problem.X), *(_season(problem, values, n) for n in SEASONS)]
+    bases, sds = zip(*terms, strict=True)
+    # One constant matrix makes a gradient two products. The data determine most of the weights.
     basis = pt.concatenate(bases, axis=1).eval(mode="FAST_COMPILE")
-    weights = pt.concatenate(spreads) * pm.Normal("white", shape=basis.shape[1])
+    weights = pm.Normal("weights", 0.0, pt.concatenate(sds), shape=basis.shape[1])
     pm.Normal("y", values["mean"] + pt.dot(basis, weights), values["sigma"], observed=problem.y)
 
 
