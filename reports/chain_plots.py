@@ -69,8 +69,13 @@ def plot_trace(fit: Fitted, names: Iterable[str] | None = None) -> "Plot":
             figure, posterior, plots, aes={"color": ["chain"]}, color=_chain_colors(chains)
         ),
         backend="matplotlib",
-        visuals={"trace": {"width": 0.5, "alpha": 0.7}}
-        | dict.fromkeys(["title", "xlabel", "divergence", "ticklabels"], False),
+        visuals={
+            "trace": {"width": 0.5, "alpha": 0.7},
+            "title": False,
+            "xlabel": False,
+            "divergence": False,
+            "ticklabels": False,
+        },
     )
     diverged = np.flatnonzero(np.any(fit.sampled.stats.get("diverging", [[False]]), axis=0))
     for name, axes in panels.items():

@@ -60,11 +60,8 @@ def _closed_form(fit: Fitted) -> Iterator[Block]:
         return
     checks = fit.check().checks
     tests = [each for each in checks if each.check.startswith(("error against", "score"))]
-    if not tests:
-        reason = "They were not tested against exact mathematics." if checks else ""
-        yield Text(f"There are no exact quantiles to draw. {reason or fit.check().headline}")
-        return
-    yield Text("There is no closed form to draw, so the draws were tested in another way.")
+    instead = "This is what was tested instead." if tests else "No exact test was run."
+    yield Text(f"This fit has no exact curve to set its draws beside. {instead}")
     for test in tests:
         meaning = (
             "They are averages of the log density's gradient that every posterior must satisfy, "

@@ -1,7 +1,7 @@
 """A parameter's draws beside its point estimates, and beside its closed form."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -39,7 +39,7 @@ def _draw_histogram(axes: "Axes", draws: np.ndarray, label: str) -> bool:
     return is_log
 
 
-def _draw_estimate(axes: "Axes", value: float, draws: np.ndarray, **style: object) -> None:
+def _draw_estimate(axes: "Axes", value: float, draws: np.ndarray, **style: Any) -> None:
     """A line at `value`, or an arrow if showing it would squeeze the histogram out of sight."""
     if np.isnan(value):
         return

@@ -12,7 +12,7 @@ from .fitted import Fitted
 if TYPE_CHECKING:
     from .figure import Plot
 
-MAX_COUNT_BARS = 30
+MAX_COUNT_BARS = 15
 
 
 def plot_posterior_predictive(fit: Fitted) -> "Plot":

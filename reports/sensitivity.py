@@ -38,12 +38,12 @@ def prior_sensitivity(fit: Fitted) -> pd.Series:
         )
     draws = spaced(fit.parameters(), MAX_DRAWS)
     with np.errstate(all="ignore"):
-        weights = [
+        lower, upper = [
             special.softmax(array_stats.power_scale_lw(log_prior, alpha=power, axis=(0, 1)))
             for power in POWERS
         ]
         values = {
-            name: float(array_stats.power_scale_sense(each, *weights, *POWERS))
+            name: float(array_stats.power_scale_sense(each, lower, upper, *POWERS))
             for name, each in draws.items()
             if np.ptp(each) > 0
         }

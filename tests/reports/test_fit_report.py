@@ -95,10 +95,8 @@ def test_a_missing_folder_is_refused(ridge, tmp_path):
 
 def test_importing_reports_loads_no_plotting_library():
     # ArviZ's statistics import the bare matplotlib package, which is the small part of it.
-    code = (
-        "import sys, priorly.reports;"
-        "print([name for name in ('matplotlib.figure', 'jinja2', 'arviz_plots') if name in sys.modules])"
-    )
+    heavy = {"matplotlib.figure", "jinja2", "arviz_plots"}
+    code = f"import sys, priorly.reports; print(sorted({heavy} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
 
 
@@ -133,7 +131,7 @@ CASES = {
     "fixed": (FIXED_LINEAR, "y ~ x", SHORT, LINEAR | {EXACT, PRIOR}, "ridge"),
     "intercept": (Linear(), "y ~ 1", SHORT, {POINTS, EXACT, PRIOR}, "intercept"),
     "gp": (GP(), "y ~ day", SHORT, {FUNCTION, POINTS, PRIOR}, "maximum likelihood"),
-    "fixed_gp": (FIXED_GP, "y ~ x", SHORT, {FUNCTION}, "no prior to vary"),
+    "fixed_gp": (FIXED_GP, "y ~ x", SHORT, {FUNCTION, EXACT}, "no prior to vary"),
     "binary": (
         GP(likelihood="bernoulli"),
         "answer ~ x",
