@@ -23,15 +23,16 @@ from .diagnostics import Labels
 from .driver import Sampled
 from .gp import sample_gp
 from .gp_starts import Starts
-from .gp_tuning import posterior_modes, values_at
+from .gp_tuning import modes_near, posterior_modes, values_at
 from .modes import Mode
-from .samplers import Settings
+from .samplers import Progress, Settings
 from .verdict import Check, Verdict
 
 MAX_EXACT_ROWS = 1500
 MAX_LATENT_ROWS = 3000
 MAX_ERROR = 0.1  # in predictive sds
-_PILOT_ROWS, _TEST_ROWS, _MAX_STRICTNESS = 320, 2000, 3
+_PILOT_ROWS, _TEST_ROWS = 320, 2000
+_MAX_STRICTNESS, _MAX_BUILDS = 3, 9
 
 
 def needs_approximation(model: GP, rows: int) -> bool:
@@ -87,19 +88,48 @@ class _Search:
         values = [values_at(self.priors, position) for position in positions]
         return {name: np.array([each[name] for each in values]) for name in values[0]}
 
-    def build(self, draws: dict[str, np.ndarray]) -> Any:
-        arguments = (self.priors, draws, self.X, self.y, self.weights)
-        if self.kind != "inducing":
-            if (basis := BasisFunctions.sized_for(*arguments, self.strictness)) is not None:
+    def build(self, draws: dict[str, np.ndarray], generous: bool) -> Any:
+        """Too few basis functions hold the lengthscales up, so a `generous` one looks shorter."""
+        data = (self.X, self.y, self.weights)
+        if self.kind == "inducing":
+            return InducingPoints.sized_for(self.priors, draws, *data, self.strictness)
+        shorter = {
+            name: np.concatenate([each, each * (0.5 if name.endswith("lengthscale") else 1)])
+            for name, each in draws.items()
+        }
+        for wanted in (shorter, draws) if generous else (draws,):
+            if (
+                basis := BasisFunctions.sized_for(self.priors, wanted, *data, self.strictness)
+            ) is not None:
                 return basis
-            if self.kind == "basis":
-                raise InputError(
-                    "The function is too rough, or its lengthscales too unequal, for basis "
-                    "functions. "
-                    "Use approximation='auto'."
-                )
-            self.kind, self.strictness = "inducing", 0
-        return InducingPoints.sized_for(*arguments, self.strictness)
+        if self.kind == "basis":
+            raise InputError(
+                "The function is too rough, or its lengthscales too unequal, for basis functions. "
+                "Use approximation='auto'."
+            )
+        self.kind, self.strictness = "inducing", 0
+        return self.build(draws, generous)
+
+    def settle(
+        self, modes: list[Mode], draws: dict[str, np.ndarray], starts: Starts, progress: Progress
+    ) -> tuple[Process, list[Mode]]:
+        """Rebuild until the approximation suits the posterior that it gives."""
+        generous = False
+        for attempt in range(_MAX_BUILDS):
+            progress("Sizing the approximation", attempt / _MAX_BUILDS)
+            process = Process(self.priors, self.build(draws, generous))
+            modes = modes_near(process, starts, modes[:4])
+            draws = self.around(modes, 1.3)
+            was_generous, generous = (
+                generous and self.kind != "inducing",
+                not process.data.covers(self.priors, draws),
+            )
+            if generous or was_generous:
+                continue
+            if self.error(process.data, draws) < 0.7 * MAX_ERROR or not self.can_grow(process.data):
+                break
+            self.strictness += 1
+        return process, modes
 
     def error(self, data: Any, draws: dict[str, np.ndarray]) -> float:
         """The largest gap between its predictive mean and the exact GP's, both given one subset."""
@@ -151,17 +181,7 @@ def sample_approximate_gp(
     )
     draws = search.around(modes, 0.5)
     for resampled in range(3):
-        for attempt in range(6):
-            settings.progress("Sizing the approximation", attempt / 6)
-            process = Process(priors, search.build(draws))
-            modes = posterior_modes(process, starts, rng, near=modes[:4])
-            draws = search.around(modes, 1.3)
-            if process.data.covers(priors, draws):
-                if search.error(process.data, draws) < 0.7 * MAX_ERROR or not search.can_grow(
-                    process.data
-                ):
-                    break
-                search.strictness += 1
+        process, modes = search.settle(modes, draws, starts, settings.progress)
         sampled = sample_gp(process, starts, len(y), labels, settings, modes)
         pooled = {
             name: each.reshape(-1, *each.shape[2:]) for name, each in sampled.posterior.items()

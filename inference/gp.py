@@ -28,12 +28,12 @@ from .diagnostics import Labels, by_parameter
 from .driver import Sampled, sample
 from .exact_tests import check_quantiles, check_scores, map_draws, spaced
 from .gp_starts import Starts
-from .gp_tuning import fit_sites, posterior_modes, stand_in
+from .gp_tuning import fit_sites, posterior_modes
 from .latent import LatentTarget
 from .mixture import Component
 from .modes import Mode
 from .samplers import NUTS, Auto, Elliptical, Exact, Metropolis, Sampler, Settings, Surrogate
-from .sites import MovingSites
+from .sites import follow_hyperparameters, stand_in
 from .slicing import Point
 from .target import Target
 from .verdict import Check, Verdict
@@ -160,7 +160,8 @@ def sample_gp(
     else:
         sites = fit_sites(process, starts)
         modes = posterior_modes(stand_in(process, sites), starts, rng)
-        target = LatentTarget(process, MovingSites.around(process, sites, modes[0]))
+        moving, modes[0] = follow_hyperparameters(process, sites, modes[0])
+        target = LatentTarget(process, moving)
         cost = 2 * cost + 5e-5 if dimension else cost / 10 + 5e-5
     landscape = Landscape(target, _components(modes), cost, starts.jumps() if dimension else None)
 

@@ -22,7 +22,7 @@ from priorly.models import (
 
 from .gp_starts import Starts
 from .modes import Mode, climb, find_modes, value_and_gradient
-from .sites import refined_sites
+from .sites import refined_sites, stand_in
 
 
 @jax.tree_util.register_dataclass
@@ -47,10 +47,6 @@ def _values(priors: GPPriors, position: Array) -> dict[str, Array]:
 
 def values_at(priors: GPPriors, position: np.ndarray) -> dict[str, np.ndarray]:
     return to_numpy(_values(priors, position))
-
-
-def stand_in(process: Process, sites: Sites) -> Process:
-    return Process(process.priors, process.data.standing_for(sites))
 
 
 def _ascend(
@@ -89,17 +85,23 @@ def fit_sites(process: Process, starts: Starts, with_prior: bool | None = None) 
     return refined_sites(process, sites, position, 8)
 
 
-def posterior_modes(
-    process: Process, starts: Starts, rng: np.random.Generator, near: list[Mode] | None = None
-) -> list[Mode]:
-    """For Gaussian noise. With `near`, only the neighbourhoods of those modes are searched."""
-    if not len(starts.centre):
-        return [Mode(starts.centre, 0.0, np.zeros((0, 0)))]
-    points = np.array([mode.position for mode in near]) if near else starts.everywhere(process, rng)
+def _modes_from(process: Process, starts: Starts, points: np.ndarray) -> list[Mode]:
     modes = find_modes(FlatModel(collapsed_gp_model, process), points, starts.scale)
     if not modes:
         raise InputError("The data are impossible under the stated priors. Check their units.")
     return modes
+
+
+def posterior_modes(process: Process, starts: Starts, rng: np.random.Generator) -> list[Mode]:
+    """For Gaussian noise."""
+    if not len(starts.centre):
+        return [Mode(starts.centre, 0.0, np.zeros((0, 0)))]
+    return _modes_from(process, starts, starts.everywhere(process, rng))
+
+
+def modes_near(process: Process, starts: Starts, earlier: list[Mode]) -> list[Mode]:
+    """Where the modes of a similar posterior have moved to."""
+    return _modes_from(process, starts, np.array([mode.position for mode in earlier]))
 
 
 def tune(

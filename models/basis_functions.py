@@ -26,7 +26,7 @@ from .summary import Summary
 MAX_BASIS_FUNCTIONS = 1024
 # Predictions may go this share of the data's range beyond either end.
 REACH = 0.25
-_HARMONICS = 48
+_HARMONICS = 256
 _CANDIDATES = 60_000
 
 
@@ -79,8 +79,8 @@ class Basis(NamedTuple):
                 # The kernel's Fourier coefficients on its circle.
                 angles = np.arange(4 * _HARMONICS) * np.pi / (2 * _HARMONICS)
                 shape = jnp.exp((np.cos(angles)[:, None] - 1) / lengthscale**2)
-                waves = np.cos(np.outer(np.arange(_HARMONICS + 1), angles)) / len(angles)
-                each = jnp.take_along_axis(waves @ shape, order.astype(int), axis=0)
+                coefficients = jnp.fft.rfft(shape, axis=0).real / len(angles)
+                each = jnp.take_along_axis(coefficients, order.astype(int), axis=0, mode="clip")
                 own = jnp.log(jnp.maximum(each, 1e-18) * (1 + (order > 0))).sum(axis=1)
             else:
                 scaled = self.frequency[slots] * lengthscale

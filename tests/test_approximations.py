@@ -33,7 +33,7 @@ def test_evidence_and_predictions_are_near_the_exact_gps(name, form):
     changes = [
         evidence(each, {"sigma": 0.2}) - evidence(each, {"sigma": 0.25}) for each in (exact, near)
     ]
-    assert changes[1] == pytest.approx(changes[0], abs=0.1)
+    assert float(changes[1]) == pytest.approx(float(changes[0]), abs=0.1)
     term = 1 if name == "sum and product" else None
     ours, theirs = (
         GPPredictor(each, draws).predict(X[:20] * 1.1, weights[:20], 0.9, "latent", term)
@@ -95,7 +95,7 @@ def test_at_2000_rows_means_are_within_a_tenth_of_an_sd_of_the_exact_gps(approxi
     problem = GPProblem.of(GP(), X[:2000], y[:2000])
     process, starts = problem.exact_process(), problem.starts()
     near = [priorly.inference.modes.Mode(fit.central_position(), 0, None)]
-    mode = approximate.posterior_modes(process, starts, None, near)[0]
+    mode = approximate.modes_near(process, starts, near)[0]
     values = {
         name: each[None]
         for name, each in approximate.values_at(process.priors, mode.position).items()
