@@ -7,6 +7,8 @@ import numpy as np
 from arviz_stats.base import array_stats
 from scipy import special
 
+from priorly.models import in_threads, row_blocks
+
 from .chains import Records
 from .verdict import Check
 
@@ -54,6 +56,23 @@ def _normal_scores(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return result.reshape(values.shape), ordered
 
 
+def _statistics(values: np.ndarray) -> np.ndarray:
+    """Rank R-hat, and the bulk and tail effective sample sizes, of split chains."""
+    half = values.shape[2] // 2
+    shape = (len(values), 2 * values.shape[1], half)
+    split = np.stack([values[:, :, :half], values[:, :, -half:]], axis=2).reshape(len(values), -1)
+    scores, ordered = _normal_scores(split)
+    count = split.shape[1]
+    folded, _ = _normal_scores(
+        np.abs(split - ordered[:, count // 2 - 1 : count // 2 + 1].mean(axis=1)[:, None])
+    )
+    tails = [split <= ordered[:, [int(prob * (count - 1))]] for prob in (0.05, 0.95)]
+    with np.errstate(all="ignore"):
+        rhats = [array_stats.rhat(z.reshape(shape), method="identity") for z in (scores, folded)]
+        sizes = [array_stats.ess(z.reshape(shape), method="identity") for z in (scores, *tails)]
+    return np.array([np.maximum(*rhats), sizes[0], np.minimum(sizes[1], sizes[2])])
+
+
 class Convergence(NamedTuple):
     """One value for each parameter that the draws do not hold exactly constant by design."""
 
@@ -70,23 +89,8 @@ class Convergence(NamedTuple):
         estimated = values.any(axis=(1, 2)) | ~np.char.startswith(names, "coef")
         names, values = np.array(names)[estimated].tolist(), values[estimated]
         stuck = ~(np.ptp(values, axis=2) > 0).all(axis=1) | ~np.isfinite(values).all(axis=(1, 2))
-        half = values.shape[2] // 2
-        shape = (len(values), 2 * values.shape[1], half)
-        split = np.stack([values[:, :, :half], values[:, :, -half:]], axis=2).reshape(
-            len(values), -1
-        )
-        scores, ordered = _normal_scores(split)
-        middle = ordered[:, split.shape[1] // 2 - 1 : split.shape[1] // 2 + 1].mean(axis=1)
-        folded, _ = _normal_scores(np.abs(split - middle[:, None]))
-        tails = [split <= ordered[:, [int(p * (split.shape[1] - 1))]] for p in (0.05, 0.95)]
-        with np.errstate(all="ignore"):
-            rhats = [
-                array_stats.rhat(z.reshape(shape), method="identity") for z in (scores, folded)
-            ]
-            bulk, *tail = (
-                array_stats.ess(z.reshape(shape), method="identity") for z in (scores, *tails)
-            )
-        rhat, bulk, tail = np.maximum(*rhats), np.asarray(bulk), np.minimum(*tail)
+        blocks = row_blocks(len(values), 16 if len(values) < 64 else 32)
+        rhat, bulk, tail = np.hstack(in_threads(lambda block: _statistics(values[block]), blocks))
         # ArviZ gives a chain that never moves a full effective sample size.
         return cls(names, np.where(stuck, np.inf, rhat), bulk * ~stuck, tail * ~stuck, stuck)
 
@@ -94,7 +98,7 @@ class Convergence(NamedTuple):
         """How many times longer the chains seem to need to be. At most 1 when they are enough."""
         with np.errstate(divide="ignore"):
             bulk = target_ess / self.ess_bulk.min()
-            tail = max(target_ess / 2, MIN_ESS) / self.ess_tail.min()
+            tail = max(target_ess / 4, MIN_ESS) / self.ess_tail.min()
         rhat = (self.rhat.max() - 1) / (MAX_RHAT - 1)
         return float(np.nan_to_num(np.max([bulk, tail, rhat]), nan=np.inf))
 

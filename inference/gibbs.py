@@ -204,6 +204,9 @@ class GibbsRun:
                 self.solver = "eigh" if max(1 / shrinkage.min(), signal) < 1e8 else "svd"
                 self.cost += 1e-7 * rank**2 + 1e-10 * rank**2 * (rank + size)
 
+        # Checking a draw costs as much as a cheap sweep, so two sweeps make each draw count.
+        self._sweeps = 2 if self.solver == "cholesky" and size < 100 else 1
+        self.cost *= self._sweeps
         rows = spectrum.rows
         gram = rows.T @ rows if self.solver == "cholesky" else np.zeros(0)
         directions = _directions(problem, region, self.solver)
@@ -219,7 +222,7 @@ class GibbsRun:
         return count
 
     def draw(self, count: int, thin: int, progress: Progress) -> Records:
-        return self._chains.advance(self._context, count, "Sampling", progress, thin)
+        return self._chains.advance(self._context, count, "Sampling", progress, thin * self._sweeps)
 
     def improved(self, records: Records) -> "GibbsRun | None":
         return GibbsRun(*self._arguments, collapse=True) if self.solver == "cholesky" else None

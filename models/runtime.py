@@ -135,7 +135,7 @@ def map_rows(function: Callable[..., Any], shared: Any, rows: Any, cost: float =
     """
     count = len(jax.tree.leaves(rows)[0])
     size = 1000 if not cost else 25 if cost < 3e-4 else 2
-    shared = jax.device_put(shared)
+    shared = jax.device_put(shared) if count > 4 * size else shared
 
     def run(block: slice) -> Any:
         index = np.minimum(np.arange(block.start, block.start + size), count - 1)
