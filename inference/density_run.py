@@ -9,7 +9,7 @@ import numpy as np
 from priorly.models import Array, InputError, compiled, to_numpy
 
 from .chains import Chains, Records
-from .diagnostics import Convergence
+from .diagnostics import MAX_DIVERGENT_SHARE, Convergence
 from .emulator import Emulator
 from .jumps import Jumps
 from .mixture import Component, Mixture, refit, reweighted
@@ -145,7 +145,7 @@ class DensityRun:
     def warm_up(self, count: int | None, progress: Progress) -> int:
         count = self._usual_warm_up() if count is None else count
         shares, adaptations = [1 / 3, 2 / 3], [0.0, 0.0]
-        if isinstance(self._sampler, NUTS):
+        if isinstance(self._sampler, NUTS) and not self._restarts:
             shares, adaptations = [0.2, 0.6, 0.2], [0.3, 0.1, 0.03]
         stages: list[Records] = []
         for stage, (share, adaptation) in enumerate(zip(shares, adaptations, strict=True)):
@@ -158,11 +158,14 @@ class DensityRun:
             if stage < 2 and not self._restarts:
                 self._refit(stages[-1]["position"][:, length // 5 :])
                 self._emulate(stages if stage else [])
-        pooled = np.mean([state.log_step_size for state in self._chains.states])
-        self._chains.states = [
-            state._replace(log_step_size=pooled) for state in self._chains.states
-        ]
+        self._set_step_size()
         return count
+
+    def _set_step_size(self, log_change: float = 0.0) -> None:
+        """Give every chain the same."""
+        states = self._chains.states
+        pooled = np.mean([state.log_step_size for state in states]) + log_change
+        self._chains.states = [state._replace(log_step_size=pooled) for state in states]
 
     def draw(self, count: int, thin: int, progress: Progress) -> Records:
         generous = self._is_cheap or not isinstance(self._sampler, Metropolis)
@@ -171,6 +174,10 @@ class DensityRun:
 
     def improved(self, records: Records) -> "DensityRun | None":
         self._restarts += 1
+        if np.mean(records.get("diverging", 0.0)) > MAX_DIVERGENT_SHARE:
+            self._refit(records["position"])
+            self._set_step_size(np.log(0.5))
+            return self
         hopeless = np.mean(records.get("jumped", 1.0)) < 0.1 or self._restarts > 2
         if hopeless and self._fallback is None and self._restarts > 1:
             return None

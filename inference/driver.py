@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from .chains import Records
-from .diagnostics import MIN_ESS, Convergence, Labels, hamiltonian_checks
+from .diagnostics import MAX_DIVERGENT_SHARE, MIN_ESS, Convergence, Labels, hamiltonian_checks
 from .samplers import Progress, Settings
 from .verdict import Check, Verdict
 
@@ -90,10 +90,12 @@ def sample(run: Run, subject: Subject, settings: Settings) -> Sampled:
         convergence = Convergence.of(posterior, subject.labels)
         shortfall, done = convergence.shortfall(target), _length(records) * thin
         cap = int(np.clip(MAX_NOMINAL_SECONDS / run.cost, 2000, MAX_TRANSITIONS))
-        if settings.num_samples or shortfall <= 1 or done >= cap:
-            break
+        diverges = np.mean(records.get("diverging", 0.0)) > MAX_DIVERGENT_SHARE
         mixes_badly = convergence.ess_bulk.min() < 0.1 * chains * done and shortfall > 2
-        better = run.improved(records) if mixes_badly and restarts < MAX_RESTARTS else None
+        may_restart = not settings.num_samples and restarts < MAX_RESTARTS and done < cap
+        better = run.improved(records) if may_restart and (mixes_badly or diverges) else None
+        if better is None and (settings.num_samples or shortfall <= 1 or done >= cap):
+            break
         if better is None:
             wanted = min(int(done * np.clip(1.15 * shortfall, 1.25, 4)), cap)
             records, thin = _extended(run, records, thin, wanted, progress)

@@ -85,7 +85,7 @@ class GPSubject:
 
     def exact_checks(self, records: Records, sampler: str) -> list[Check]:
         process, cost = self.process, self.process.data.cost
-        few = spaced(records, 2000 if cost < 1e-4 else 400 if cost < 5e-3 else 200)
+        few = spaced(records, 2000 if cost < 3e-5 else 400 if cost < 5e-3 else 200)
         sites = self._hyperparameters(few)
         if "f" not in records:
             scores = check_scores(

@@ -16,7 +16,8 @@ class Loo:
     Attributes:
         pointwise: each row's log density.
         pit: each row's cumulative probability, which is uniform if the model is calibrated.
-        pareto_k: above 0.7, that row's estimate is unreliable. It is 0 where the result is exact.
+        pareto_k: above 0.7, that row's estimate is unreliable. An exact result has 0, or 1 for
+            an outlier that moves sigma beyond the quadrature's range.
         total_rows: the rows that were fitted, to which `elpd` and `se` refer.
     """
 

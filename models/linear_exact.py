@@ -108,32 +108,39 @@ class LinearPosterior:
         constant = rows @ self.problem.offset + flat @ block.base
         return constant, touched, weights - touched @ vectors.T, flat @ block.root
 
-    def _moments(
-        self,
-        rows: np.ndarray,
-        sigma: np.ndarray,
-        scale: np.ndarray,
-        noise: float | np.ndarray = 0.0,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        constant, touched, untouched, flat = self._loadings(rows)
-        mean, sd = self.problem.spectrum.posterior(sigma, scale)
-        variance = sd**2 @ touched.T**2 + scale**2 * (untouched**2).sum(axis=1)
-        variance += sigma**2 * ((flat**2).sum(axis=1) + noise)
-        return constant + mean @ touched.T, np.sqrt(variance)
-
     def marginals(self, rows: np.ndarray, noise: float | np.ndarray = 0.0) -> Components:
         """The distribution of `rows @ [intercept, *coef]`, with `noise` · sigma² more variance."""
-        means, scales = self._moments(rows, self._sigma, self._scale, noise)
-        return Components(means, scales, self._weights, self.df)
+        constant, touched, untouched, flat = self._loadings(rows)
+        mean, sd = self.problem.spectrum.posterior(self._sigma, self._scale)
+        variance = sd**2 @ touched.T**2 + self._scale**2 * (untouched**2).sum(axis=1)
+        variance += self._sigma**2 * ((flat**2).sum(axis=1) + noise)
+        return Components(constant + mean @ touched.T, np.sqrt(variance), self._weights, self.df)
 
-    def given_scales(self, rows: np.ndarray) -> tuple[np.ndarray, Components]:
-        """Sigma at each node of the quadrature, however slight, and the normal `marginals`
-        there."""
-        weights = self.quadrature.weights
-        kept = weights > 1e-100
-        values = {name: nodes[kept] for name, nodes in self.quadrature.values.items()}
-        sigma, scale = self._columns(values, kept.sum())
-        return sigma, Components(*self._moments(rows, sigma, scale), weights[kept])
+    def leave_one_out(self, rows: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """For fitted rows, given the others: the log density, the cumulative probability, and 1
+        where the row is so extreme that the quadrature may not reach the posterior without it."""
+        spectrum, grid, root = self.problem.spectrum, self.quadrature, np.sqrt(weights)
+        constant, touched, _, flat = self._loadings(rows)
+        left = root[:, None] * touched / np.where(spectrum.singular > 0, spectrum.singular, np.inf)
+        # Least squares' leverage and residual come first, so that nothing cancels as sigma → 0.
+        free = 1 - weights * (flat**2).sum(axis=1) - (left**2).sum(axis=1)
+        residual = root * (y - constant) - left @ spectrum.projected
+        free, residual = free * (free > 1e-9), residual * (free > 1e-9)
+
+        kept = grid.weights > 1e-100
+        sigma, scale = self._columns(
+            {name: at[kept] for name, at in grid.values.items()}, kept.sum()
+        )
+        shrinkage = spectrum.shrinkage(sigma, scale)
+        unexplained = np.maximum(free + shrinkage @ left.T**2, 1e-200)
+        z = (residual + shrinkage * spectrum.projected @ left.T) / (sigma * np.sqrt(unexplained))
+        log_density = np.log(root * np.sqrt(unexplained / (2 * np.pi)) / sigma) - z**2 / 2
+        # Dividing a row's own density out of the posterior of the scales leaves that row out.
+        log_shares = np.log(grid.weights[kept])[:, None] - log_density
+        total = special.logsumexp(log_shares, axis=0)
+        shares = np.exp(log_shares - total)
+        unreliable = shares[grid.weights[kept] < 1e-10].sum(axis=0) > 0.1
+        return np.array([-total, (shares * special.ndtr(z)).sum(axis=0), unreliable])
 
     def covariance(self, rows: np.ndarray) -> np.ndarray:
         _, touched, untouched, flat = self._loadings(rows)

@@ -3,10 +3,9 @@
 from functools import cached_property
 
 import numpy as np
-from scipy import special
 
 from .linear_exact import LinearPosterior
-from .predictive import Components, Prediction, interval_ends, normal_log_density
+from .predictive import Components, Prediction, interval_ends
 from .runtime import in_threads, row_blocks
 from .summary import triangular_factor
 
@@ -109,17 +108,3 @@ class ExactLinearPredictor:
             for block in row_blocks(len(X), 256)
         )
         return np.concatenate([np.zeros(0), *parts])
-
-    def leave_one_out(
-        self, X: np.ndarray, y: np.ndarray, size: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Each fitted row's log density and cumulative probability, given the other rows."""
-        sigma, f = self.posterior.given_scales(with_ones(X))
-        noise = sigma**2 / size
-        left = np.maximum(1 - f.scales**2 / noise, 1e-300)
-        error, sd = (y - f.means) / left, np.sqrt(noise / left)
-        with np.errstate(over="ignore"):
-            # Dividing a row's own density out of the posterior of the scales leaves that row out.
-            log_weights = np.log(f.weights)[:, None] - normal_log_density(error, np.zeros(1), sd)
-        total = special.logsumexp(log_weights, axis=0)
-        return -total, (np.exp(log_weights - total) * special.ndtr(error / sd)).sum(axis=0)

@@ -1,4 +1,5 @@
 import numpy as np
+import numpyro.distributions as dist
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
@@ -23,7 +24,7 @@ def _refitted(model, inputs, y):
     [
         (Linear("flat", sigma=priors.Jeffreys()), regression(12)),
         (
-            Linear(priors.Gaussian(priorly.models.hyper.log_normal(1, 1)), sigma=priors.Flat()),
+            Linear(priors.Gaussian(dist.LogNormal()), sigma=priors.Flat()),
             regression(12, 20),
         ),
         (GP(kernels.Matern(lengthscale=0.3, amplitude=1), sigma=0.2, mean=0), wave(10)),
@@ -33,6 +34,11 @@ def test_exact_leave_one_out_equals_refitting(model, data):
     loo = priorly.fit(model, *data, sampler="exact").loo()
     assert loo.method == "exact"
     assert_allclose(loo.pointwise, _refitted(model, *data), atol=1e-4)
+
+
+def test_an_outlier_beyond_the_quadrature_is_marked():
+    loo = priorly.fit(Linear(), X, np.append(Y[:-1], 1e4), sampler="exact").loo()
+    assert list(np.flatnonzero(loo.pareto_k)) == [29]
 
 
 def test_smoothed_leave_one_out_agrees_with_the_exact_one():

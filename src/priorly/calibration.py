@@ -171,6 +171,7 @@ def calibrate(
     sampler: Any = "auto",
     replicates: int = 300,
     num_samples: int = 500,
+    num_warmup: int | None = None,
     seed: int = 0,
     progress: Any = None,
     **options: Any,
@@ -190,7 +191,7 @@ def calibrate(
         for replicate, simulated in enumerate(experiment.truths["y"]):
             show("Calibrating", replicate / replicates)
             settings = Settings(
-                chosen, 1, num_samples, seed=int(rng.integers(2**31)), checked=False
+                chosen, 1, num_samples, num_warmup, seed=int(rng.integers(2**31)), checked=False
             )
             draws = spaced(experiment.sample(simulated, settings), _RANKED_DRAWS)
             # The truth goes first.

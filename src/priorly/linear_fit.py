@@ -18,7 +18,6 @@ from priorly.inference import (
 from priorly.models import (
     Compressed,
     DescribedOnly,
-    ExactLinearPredictor,
     InputError,
     LinearPosterior,
     LinearPredictor,
@@ -32,6 +31,7 @@ from priorly.models import (
     penalized_solution,
     penalty,
     row_blocks,
+    with_ones,
 )
 from priorly.reports import linear_comparison
 
@@ -158,10 +158,7 @@ class LinearFit(Fit):
 
         def some(block: slice) -> np.ndarray:
             if self._exact is not None:
-                found = ExactLinearPredictor(self._exact).leave_one_out(
-                    X[block], y[block], size[block]
-                )
-                return np.array([*found, np.zeros(len(found[0]))])
+                return self._exact.leave_one_out(with_ones(X[block]), y[block], size[block])
             return smoothed_loo(*self.predictor.components(X[block], size[block]).each_at(y[block]))
 
         method = "exact" if self._exact is not None else "Pareto-smoothed importance sampling"
