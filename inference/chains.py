@@ -2,7 +2,7 @@
 
 import functools
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import jax
@@ -35,8 +35,14 @@ class Chains:
     """`cost` is a rough count of seconds a transition, from sizes alone so that runs repeat."""
 
     def __init__(
-        self, step: Step, states: Sequence[Any], rng: np.random.Generator, cost: float
+        self,
+        step: Step,
+        states: Sequence[Any],
+        rng: np.random.Generator,
+        cost: float,
+        more_noise: Callable[[np.random.Generator, int], dict] = lambda rng, count: {},
     ) -> None:
+        self._more_noise = more_noise
         self.step, self.states = step, list(states)
         self._rngs = rng.spawn(len(states))
         # Blocks are short enough to show progress and to heed an interrupt.
@@ -55,6 +61,7 @@ class Chains:
             kept = []
             while done[chain] < blocks and not stopped.is_set():
                 noise = self.step.noise(context, self._rngs[chain], self._block)
+                noise |= self._more_noise(self._rngs[chain], self._block)
                 state, records = to_numpy(_run_block(self.step, context, self.states[chain], noise))
                 first = (thin - 1 - done[chain] * self._block) % thin
                 kept.append({name: each[first::thin].copy() for name, each in records.items()})

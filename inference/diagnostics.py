@@ -1,5 +1,6 @@
 """Whether the chains have converged: ArviZ's rank R-hat, effective sample sizes and BFMI."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -7,7 +8,7 @@ import numpy as np
 from arviz_stats.base import array_stats
 from scipy import special
 
-from priorly.models import in_threads, row_blocks
+from priorly.models import row_blocks
 
 from .chains import Records
 from .verdict import Check
@@ -42,18 +43,24 @@ def _normal_scores(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     ArviZ would rank each parameter three times over, one by one, which takes longer than sampling.
     """
     count = values.shape[1]
-    order = np.argsort(values, axis=1) + count * np.arange(len(values))[:, None]
-    ordered = values.ravel()[order]
-    scores = special.ndtri((np.arange(2, 2 * count + 1) / 2 - 3 / 8) / (count + 1 / 4))
-    differs = np.diff(ordered, axis=1, prepend=np.nan) != 0
-    starts = np.flatnonzero(differs)
-    result = np.empty(values.size)
-    if len(starts) == values.size:
-        result[order] = scores[::2]
-    else:
-        lengths = np.diff(starts, append=values.size)
-        result[order.ravel()] = np.repeat(scores[2 * (starts % count) + lengths - 1], lengths)
-    return result.reshape(values.shape), ordered
+    # Entry k is for the average rank k / 2 + 1.
+    scores = _half_rank_scores(count)
+    result, ordered = np.empty_like(values), np.empty_like(values)
+    for row, own, ascending in zip(values, result, ordered, strict=True):
+        order = row.argsort()
+        row.take(order, out=ascending)
+        differs = ascending[1:] != ascending[:-1]
+        if differs.all():
+            own[order] = scores[::2]
+        else:
+            ends = np.concatenate([[0], np.flatnonzero(differs) + 1, [count]])
+            own[order] = np.repeat(scores[ends[:-1] + ends[1:] - 1], np.diff(ends))
+    return result, ordered
+
+
+@functools.lru_cache(maxsize=4)
+def _half_rank_scores(count: int) -> np.ndarray:
+    return special.ndtri((np.arange(2, 2 * count + 1) / 2 - 3 / 8) / (count + 1 / 4))
 
 
 def _statistics(values: np.ndarray) -> np.ndarray:
@@ -89,8 +96,10 @@ class Convergence(NamedTuple):
         estimated = values.any(axis=(1, 2)) | ~np.char.startswith(names, "coef")
         names, values = np.array(names)[estimated].tolist(), values[estimated]
         stuck = ~(np.ptp(values, axis=2) > 0).all(axis=1) | ~np.isfinite(values).all(axis=(1, 2))
-        blocks = row_blocks(len(values), 16 if len(values) < 64 else 32)
-        rhat, bulk, tail = np.hstack(in_threads(lambda block: _statistics(values[block]), blocks))
+        # A few parameters at a time stay in the processor's cache.
+        rhat, bulk, tail = np.hstack(
+            [_statistics(values[block]) for block in row_blocks(len(values), 8)]
+        )
         # ArviZ gives a chain that never moves a full effective sample size.
         return cls(names, np.where(stuck, np.inf, rhat), bulk * ~stuck, tail * ~stuck, stuck)
 

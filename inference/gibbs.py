@@ -8,24 +8,20 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 from jax.scipy.linalg import solve_triangular
+from numpyro.distributions import biject_to
 
 from priorly.models import (
     Array,
-    Compressed,
     FlatBlock,
     FlatModel,
-    Region,
     Scales,
     Spectrum,
     collapsed_model,
     gaussian,
     log_likelihood,
-    map_rows,
 )
 
-from .chains import Chains, Records
-from .samplers import Progress
-from .slicing import UNIFORMS_PER_SLICE, Point, slice_line
+from .slicing import UNIFORMS_PER_SLICE, Point, choose, slice_line
 
 Solver = Literal["cholesky", "eigh", "svd", "fixed"]
 
@@ -43,6 +39,7 @@ class GibbsState(NamedTuple):
     position: Array
     weights: Array
     variances: Array  # each weight's prior variance, over scale²
+    excess: Array  # for a Gaussian prior: the position's log density over its proposal's
 
 
 def _laplace_variances(size: Array, variances: Array, noise: Array) -> Array:
@@ -80,6 +77,53 @@ def _scaled_spectrum(context: GibbsContext, local: Array, solver: Solver) -> Spe
     return context.spectrum._replace(singular=singular * real, projected=b @ left, vectors=vectors)
 
 
+def _sliced(model: FlatModel, position: Array, directions: Array, uniforms: Array) -> Array:
+    def evaluate(at: Array) -> Point:
+        return Point(at, model.log_density(at))
+
+    def along(point: Point, each: tuple[Array, Array]) -> tuple[Point, Array]:
+        return slice_line(evaluate, point, *each)
+
+    return jax.lax.scan(along, evaluate(position), (directions, uniforms))[0].position
+
+
+def _scales_given_weights(
+    context: GibbsContext, state: GibbsState, noise: dict
+) -> tuple[Array, Array]:
+    """Metropolis-Hastings, proposing what Jeffreys's priors would give. Returns the position and
+    whether it moved."""
+    scales, freedom, count = context.scales, context.spectrum.freedom, len(state.weights)
+    residual = context.spectrum.projected - context.rows @ state.weights
+    squares, absolute = (
+        context.spectrum.unexplained + residual @ residual,
+        jnp.abs(state.weights).sum(),
+    )
+    model = FlatModel(_given_laplace_weights, (scales, squares, freedom, absolute, count))
+    names = scales.inferred()
+    if not names:
+        return state.position, jnp.bool(True)
+
+    def excess(position: Array) -> Array:
+        log_density, values = model.evaluate(position, jacobian=False)
+        sigma, scale = scales.at(values)
+        for_scale = -absolute / scale - count * jnp.log(scale)
+        proposal = {
+            "sigma": log_likelihood(squares, freedom, sigma),
+            "scale": for_scale,
+            "ratio": for_scale,
+        }
+        return log_density - sum(proposal[name] - jnp.log(values[name]) for name in names)
+
+    sigma = jnp.sqrt(squares / noise["chi_square"]) if "sigma" in names else scales.sigma
+    scale = absolute / noise["gamma"]
+    proposed = {"sigma": sigma, "scale": scale, "ratio": scale / sigma}
+    position = jnp.array(
+        [biject_to(getattr(scales, name).support).inv(proposed[name]) for name in names]
+    )
+    accepted = jnp.log(noise["accept"]) < excess(position) - excess(state.position)
+    return jnp.where(accepted, position, state.position), accepted
+
+
 @dataclass(frozen=True)
 class GibbsStep:
     """With "cholesky", sigma and the scale move given the weights, which is fastest when the data
@@ -91,10 +135,15 @@ class GibbsStep:
     def noise(self, context: GibbsContext, rng: np.random.Generator, count: int) -> dict:
         size = context.rows.shape[1]
         noise = {
-            "slices": rng.random((count, len(context.directions), UNIFORMS_PER_SLICE)),
             "weights": rng.standard_normal((count, size)),
             "flat": rng.standard_normal((count, len(context.flat_block.base))),
+            "accept": rng.random(count),
         }
+        if self.solver == "cholesky":
+            noise["chi_square"] = rng.chisquare(float(context.spectrum.freedom), count)
+            noise["gamma"] = rng.standard_gamma(size, count)
+        elif self.solver != "fixed":
+            noise["slices"] = rng.random((count, len(context.directions), UNIFORMS_PER_SLICE))
         if self.family == "laplace":
             noise["local"] = np.stack(
                 [rng.standard_normal((count, size)), rng.random((count, size))], 1
@@ -103,36 +152,27 @@ class GibbsStep:
             noise["local"] = rng.standard_exponential((count, 6, size))
         return noise
 
-    def _move_scales(
-        self, model: FlatModel, position: Array, directions: Array, noise: dict
-    ) -> Array:
-        def evaluate(at: Array) -> Point:
-            return Point(at, model.log_density(at))
-
-        def along(point: Point, each: tuple[Array, Array]) -> tuple[Point, Array]:
-            return slice_line(evaluate, point, *each)
-
-        return jax.lax.scan(along, evaluate(position), (directions, noise["slices"]))[0].position
-
     def _variances(self, state: GibbsState, scale: Array, noise: dict) -> Array:
         update = _laplace_variances if self.family == "laplace" else _horseshoe_variances
         return update(jnp.abs(state.weights) / scale, state.variances, noise["local"])
 
     def __call__(self, context: GibbsContext, state: GibbsState, noise: dict) -> tuple:
-        scales, spectrum, variances = context.scales, context.spectrum, state.variances
+        scales, spectrum, record = context.scales, context.spectrum, {}
+        position, variances, excess = state.position, state.variances, state.excess
+        prior = FlatModel(Scales.sample, scales)
         if self.solver == "cholesky":
-            residual = spectrum.projected - context.rows @ state.weights
-            squares, absolute = spectrum.unexplained + residual @ residual, jnp.abs(state.weights)
-            given = (scales, squares, spectrum.freedom, absolute.sum(), len(absolute))
-            model = FlatModel(_given_laplace_weights, given)
+            position, record["accepted"] = _scales_given_weights(context, state, noise)
+        elif self.solver == "fixed":
+            proposed = FlatModel(collapsed_model, (scales, spectrum)).log_density(noise["proposal"])
+            proposed -= noise["proposal_density"]
+            accepted = jnp.log(noise["accept"]) < proposed - excess
+            position, excess = choose(accepted, (noise["proposal"], proposed), (position, excess))
         else:
-            if self.solver != "fixed":
-                old = FlatModel(Scales.sample, scales).values(state.position)
-                variances = self._variances(state, scales.at(old)[1], noise)
-                spectrum = _scaled_spectrum(context, jnp.sqrt(variances), self.solver)
+            variances = self._variances(state, scales.at(prior.values(position))[1], noise)
+            spectrum = _scaled_spectrum(context, jnp.sqrt(variances), self.solver)
             model = FlatModel(collapsed_model, (scales, spectrum))
-        position = self._move_scales(model, state.position, context.directions, noise)
-        values = model.values(position)
+            position = _sliced(model, position, context.directions, noise["slices"])
+        values = prior.values(position)
         sigma, scale = scales.at(values)
 
         if self.solver == "cholesky":
@@ -143,86 +183,7 @@ class GibbsStep:
         else:
             weights = jnp.sqrt(variances) * spectrum.weights(sigma, scale, noise["weights"])
         flat = context.flat_block.draw(weights, sigma, noise["flat"])
-        record = values | {"working": jnp.concatenate([flat, weights])}
+        record |= values | {"working": jnp.concatenate([flat, weights])}
         if self.family == "horseshoe":
             record["local"] = jnp.sqrt(variances)
-        return GibbsState(position, weights, variances), record
-
-
-def _directions(problem: Compressed, region: Region, solver: Solver) -> np.ndarray:
-    names = problem.priors.scales.inferred()
-    counts = {"sigma": 2 * problem.spectrum.freedom}
-    least = np.array([counts.get(name, len(problem.spectrum.vectors)) for name in names])
-    widths = 8 * np.maximum(region.sd, 1 / np.sqrt(least + 1))
-    if len(names) < 2 or solver == "cholesky":
-        return np.diag(widths)
-    # With few rows the data fix the scale, and sigma and the ratio trade off along a ridge.
-    ridge = widths.max() * np.array([1.0, -1.0 if "ratio" in names else 1.0])
-    return np.vstack([np.diag(widths), ridge])
-
-
-class GibbsRun:
-    name = "gibbs"
-
-    def __init__(
-        self,
-        problem: Compressed,
-        region: Region,
-        num_chains: int,
-        rng: np.random.Generator,
-        collapse: bool = False,
-    ) -> None:
-        self._arguments = (problem, region, num_chains, rng)
-        spectrum, scales, family = problem.spectrum, problem.priors.scales, problem.priors.family
-        shifts = (
-            rng.normal(size=(num_chains, len(region.mean)))
-            @ np.linalg.cholesky(region.covariance).T
-        )
-        positions = np.clip(region.mean + shifts, region.low, region.high)
-        _, values = map_rows(FlatModel.evaluate, problem.collapsed, positions)
-        sigma, scale = (np.broadcast_to(each, num_chains)[:, None] for each in scales.at(values))
-        size, rank = spectrum.vectors.shape
-        weights = spectrum.weights(sigma, scale, rng.normal(size=(num_chains, size)))
-
-        self.solver: Solver = "fixed"
-        self.cost = 1e-5 + 2e-9 * size * rank
-        if not problem.is_gaussian:
-            shrinkage = spectrum.shrinkage(sigma, scale)
-            determined = (1 - shrinkage).sum(
-                axis=1
-            ).min() > 0.6 * size and spectrum.freedom > 4 * size
-            # Squaring the rows loses the digits that their condition number takes.
-            if (
-                determined
-                and family == "laplace"
-                and not collapse
-                and np.ptp(np.log10(shrinkage)) < 8
-            ):
-                self.solver, self.cost = "cholesky", self.cost + 2e-11 * size**3
-            else:
-                signal = spectrum.projected @ spectrum.projected / sigma.min() ** 2
-                self.solver = "eigh" if max(1 / shrinkage.min(), signal) < 1e8 else "svd"
-                self.cost += 1e-7 * rank**2 + 1e-10 * rank**2 * (rank + size)
-
-        # Checking a draw costs as much as a cheap sweep, so two sweeps make each draw count.
-        self._sweeps = 2 if self.solver == "cholesky" and size < 100 else 1
-        self.cost *= self._sweeps
-        rows = spectrum.rows
-        gram = rows.T @ rows if self.solver == "cholesky" else np.zeros(0)
-        directions = _directions(problem, region, self.solver)
-        self._context = GibbsContext(scales, spectrum, problem.flat_block, rows, gram, directions)
-        states = [GibbsState(*each, np.ones(size)) for each in zip(positions, weights, strict=True)]
-        self._chains = Chains(GibbsStep(family, self.solver), states, rng, self.cost)
-
-    def warm_up(self, count: int | None, progress: Progress) -> int:
-        if count is None:
-            count = 500 if self._arguments[0].priors.family == "horseshoe" else 250
-        if count:
-            self._chains.advance(self._context, 1, "Warming up", progress, thin=count)
-        return count
-
-    def draw(self, count: int, thin: int, progress: Progress) -> Records:
-        return self._chains.advance(self._context, count, "Sampling", progress, thin * self._sweeps)
-
-    def improved(self, records: Records) -> "GibbsRun | None":
-        return GibbsRun(*self._arguments, collapse=True) if self.solver == "cholesky" else None
+        return GibbsState(position, weights, variances, excess), record

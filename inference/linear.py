@@ -26,7 +26,7 @@ from .density_run import DensityRun, Landscape
 from .diagnostics import Labels, by_parameter
 from .driver import Run, Sampled, sample
 from .exact_tests import check_quantiles, check_scores, spaced
-from .gibbs import GibbsRun
+from .gibbs_run import GibbsRun
 from .mixture import Component
 from .samplers import Auto, Exact, Gibbs, Settings
 from .slicing import Point
@@ -77,8 +77,10 @@ def exact_quantiles(exact: LinearPosterior, probs: np.ndarray) -> np.ndarray:
 
 
 class LinearSubject:
-    def __init__(self, problem: Compressed, region: Region, rng: np.random.Generator) -> None:
-        self.problem, self.region, self._rng = problem, region, rng
+    def __init__(
+        self, problem: Compressed, exact: LinearPosterior | None, rng: np.random.Generator
+    ) -> None:
+        self.problem, self._exact, self._rng = problem, exact, rng
         self.labels: Labels = {"coef": problem.priors.columns}
 
     def _scales(self, records: Records) -> Records:
@@ -88,14 +90,13 @@ class LinearSubject:
         return self.problem.reported(records["working"]) | self._scales(records)
 
     def exact_checks(self, records: Records, sampler: str) -> list[Check]:
-        checks = [self._against_exact(records)] if self.problem.is_gaussian else []
+        checks = [] if self._exact is None else [self._against_exact(self._exact, records)]
         # Gibbs shares its algebra with the closed form, so it meets the plain density too.
         if not checks or sampler == "gibbs":
             checks.append(self._against_plain_model(spaced(records, 4000)))
         return checks
 
-    def _against_exact(self, records: Records) -> Check:
-        exact = LinearPosterior(self.problem, self.region)
+    def _against_exact(self, exact: LinearPosterior, records: Records) -> Check:
         table = exact_quantiles(exact, np.array([0.1, 0.5, 0.9]))
         names, values = by_parameter(self.posterior(records), self.labels)
         varies = table[0] < table[2]
@@ -140,9 +141,10 @@ def sample_linear(problem: Compressed, settings: Settings) -> Sampled:
     family, sampler, chains = problem.priors.family, settings.sampler, settings.num_chains
     settings.require_one_of(linear_samplers(family), f"a linear model with the {family} prior")
     region, rng = locate_scales(problem), np.random.default_rng(settings.seed)
-    if isinstance(sampler, Exact):
+    exact = LinearPosterior(problem, region) if problem.is_gaussian else None
+    if exact is not None and isinstance(sampler, Exact):
         count = settings.num_samples or 1000
-        draws = LinearPosterior(problem, region).sample(rng, chains * count)
+        draws = exact.sample(rng, chains * count)
         order = [name for name in ("intercept", "coef", *Scales._fields) if name in draws]
         shaped = {
             name: draws[name].reshape(chains, count, *draws[name].shape[1:]) for name in order
@@ -150,7 +152,7 @@ def sample_linear(problem: Compressed, settings: Settings) -> Sampled:
         return Sampled(shaped, {}, sampler.name, Verdict(()))
     run: Run
     if isinstance(sampler, Auto | Gibbs):
-        run = GibbsRun(problem, region, chains, rng)
+        run = GibbsRun(problem, region, exact.quadrature if exact else None, chains, rng)
     else:
         run = DensityRun(_landscape(problem, region), sampler, chains, rng)
-    return sample(run, LinearSubject(problem, region, rng), settings)
+    return sample(run, LinearSubject(problem, exact, rng), settings)

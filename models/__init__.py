@@ -35,7 +35,7 @@ from .linear_exact import LinearPosterior, least_squares, locate_scales, penaliz
 from .linear_predictive import ExactLinearPredictor, LinearPredictor, with_ones
 from .linear_priors import Design, LinearPriors
 from .predictive import Components, Prediction, check_target, interval_ends, normal_log_density
-from .quadrature import Region
+from .quadrature import Quadrature, Region
 from .runtime import (
     Array,
     compiled,

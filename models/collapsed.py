@@ -92,9 +92,10 @@ class Compressed:
 
     @classmethod
     def of(cls, priors: LinearPriors, summary: Summary) -> "Compressed":
-        root = np.diag(priors.root) if priors.root.ndim == 1 else priors.root
+        root = priors.root
+        to_coef = priors.basis * root if root.ndim == 1 else priors.basis @ root
         order = np.argsort(priors.penalized, kind="stable")
-        to_coef, centre = (priors.basis @ root)[:, order], priors.basis @ priors.mean
+        to_coef, centre = to_coef[:, order], priors.basis @ priors.mean
         factor = summary.factor.copy() if priors.intercept else summary.uncentred()
         means = summary.means * priors.intercept
         factor[0, 1:] *= not priors.intercept

@@ -132,9 +132,6 @@ class Quadrature:
         values = _evaluate(self.model, positions)[1][name]
         return values, np.maximum.accumulate(cumulative) / cumulative.max()
 
-    def cdf(self, name: str, at: np.ndarray) -> np.ndarray:
-        return np.interp(at, *self._marginal(name))
-
     def quantile(self, name: str, prob: float | np.ndarray) -> np.ndarray:
         return np.interp(prob, *self._marginal(name)[::-1])
 
@@ -143,11 +140,16 @@ class Quadrature:
         size = 4 * self.size if self.size < 256 else self.size
         return Quadrature(self.model, self.names, self.region, size)
 
+    @cached_property
+    def _cumulative(self) -> np.ndarray:
+        return np.cumsum(self.weights)
+
+    def propose(self, rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Positions that are uniform within a weighted choice of cells, and their log densities."""
+        cells = np.searchsorted(self._cumulative, rng.random(count) * self._cumulative[-1])
+        nodes = self._nodes[cells] + self._steps * rng.uniform(-0.5, 0.5, (count, len(self.names)))
+        return self._positions(nodes), np.log(self.weights[cells] / np.cosh(nodes).prod(axis=1))
+
     def sample(self, rng: np.random.Generator, count: int) -> dict[str, np.ndarray]:
-        """Independent draws, uniform within the cells of a finer grid."""
-        grid = self._fine
-        nodes = grid._nodes[
-            rng.choice(len(grid.weights), count, p=grid.weights / grid.weights.sum())
-        ]
-        nodes = nodes + grid._steps * rng.uniform(-0.5, 0.5, nodes.shape)
-        return _evaluate(self.model, self._positions(nodes))[1]
+        """Independent draws, from a grid so fine that its cells do not matter."""
+        return _evaluate(self.model, self._fine.propose(rng, count)[0])[1]

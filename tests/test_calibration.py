@@ -4,7 +4,7 @@ from simulated import regression, wave
 
 import priorly
 from priorly import GP, Linear, priors
-from priorly.inference import gibbs
+from priorly.inference import gibbs_run
 
 LAPLACE = Linear(priors.Laplace(dist.LogNormal()), sigma=dist.LogNormal())
 
@@ -28,12 +28,12 @@ def test_a_gp_is_calibrated():
 
 
 def test_only_the_log_likelihood_exposes_a_sampler_that_ignores_the_data(monkeypatch):
-    rng, original = np.random.default_rng(0), gibbs.GibbsRun.draw
+    rng, original = np.random.default_rng(0), gibbs_run.GibbsRun.draw
 
     def from_the_prior(*arguments):
         return {"working": rng.laplace(size=original(*arguments)["working"].shape)}
 
-    monkeypatch.setattr(gibbs.GibbsRun, "draw", from_the_prior)
+    monkeypatch.setattr(gibbs_run.GibbsRun, "draw", from_the_prior)
     model = Linear(priors.Laplace(1.0), sigma=1.0, intercept=False)
     found = priorly.calibrate(model, *regression(10), replicates=100)
     assert not found.passed

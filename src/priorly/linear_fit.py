@@ -173,7 +173,9 @@ class LinearFit(Fit):
             @ design.basis
             / (np.linalg.norm(summary.factor[1:, -1]) or 1.0)
         )
-        weights = np.linalg.lstsq(design.basis, self.pooled()["coef"].T, rcond=0)[0]
+        weights = self.pooled()["coef"].T
+        if not np.array_equal(design.basis, np.eye(len(weights))):
+            weights = np.linalg.lstsq(design.basis, weights, rcond=0)[0]
         sources = dict(zip(encoding.terms, encoding.sources, strict=True))
         importances = {}
         for name in encoding.inputs:

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from importlib.util import find_spec
 from typing import Any
 
 Progress = Callable[[str, float], None]
@@ -18,7 +19,8 @@ def progress_bar(wanted: bool | Progress | None) -> Iterator[Progress]:
         yield wanted
         return
     if wanted is None:
-        wanted = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+        has_widgets = "ipykernel" in sys.modules and find_spec("ipywidgets") is not None
+        wanted = has_widgets or (sys.stderr is not None and sys.stderr.isatty())
     started, lock = time.monotonic(), threading.Lock()
     bars: list[Any] = []
 

@@ -10,7 +10,7 @@ from simulated import regression, wave
 
 import priorly
 from priorly import GP, Linear
-from priorly.inference import Convergence, Point, elliptical, gibbs, gp, linear, transition
+from priorly.inference import Convergence, Point, elliptical, gibbs_run, gp, linear, transition
 from priorly.inference.diagnostics import hamiltonian_checks
 
 
@@ -36,8 +36,8 @@ def failed_checks(model, X, y, **options):
 
 
 def alter_draws(plant, change):
-    original = gibbs.GibbsRun.draw
-    plant(gibbs.GibbsRun, "draw", lambda *arguments: change(original(*arguments)))
+    original = gibbs_run.GibbsRun.draw
+    plant(gibbs_run.GibbsRun, "draw", lambda *arguments: change(original(*arguments)))
 
 
 def test_a_stuck_chain_fails(plant):

@@ -58,6 +58,18 @@ def test_laplace_with_a_learned_scale_matches_quadrature(rows):
     assert_mean(1 / draws_of(fit, "scale"), weights @ (5 / (2 + np.abs(grid).sum(axis=1))))
 
 
+def test_a_tight_prior_on_the_scale_is_sampled_at_a_stated_length():
+    X, y = regression(40, 2)
+    prior = priors.Laplace(dist.InverseGamma(3000.0, 60_000.0))
+    fit = priorly.fit(
+        Linear(prior, sigma=priors.Jeffreys(), intercept=False), X, y, num_samples=1000
+    )
+    assert_mean(
+        1 / draws_of(fit, "scale"),
+        3002 / (60_000 + np.abs(draws_of(fit, "coef")).sum(axis=2).mean()),
+    )
+
+
 def test_horseshoe_matches_quadrature():
     X, y = regression(8, 2)
     model = Linear(priors.Horseshoe(0.3), sigma=1.5, intercept=False)
