@@ -5,7 +5,7 @@ from priorly.models import FlatModel
 from .approximate import needs_approximation, sample_approximate_gp
 from .diagnostics import Convergence, by_parameter
 from .driver import Sampled
-from .exact_tests import spaced, standard_errors_off
+from .exact_tests import spaced
 from .gp import GP_SAMPLERS, sample_gp
 from .gp_starts import Starts
 from .gp_tuning import tune

@@ -1,4 +1,4 @@
-"""Elliptical slice on a fitted Student-t mixture (Nishihara, Murray and Adams 2014)."""
+"""Elliptical slice on a fitted Student-t mixture."""
 
 import jax.numpy as jnp
 import numpy as np

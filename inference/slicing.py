@@ -1,4 +1,4 @@
-"""Slice sampling transitions: along a line (Neal 2003) and around an ellipse (Murray et al. 2010).
+"""Slice sampling transitions: along a line and around an ellipse.
 
 Each is a pure function of a row of uniform random numbers, whose length caps its loop. At the cap
 the point stays where it was, which keeps the target. A NaN density is outside the slice.

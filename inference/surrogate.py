@@ -1,4 +1,4 @@
-"""Surrogate-data slice sampling for a latent GP's hyperparameters (Murray and Adams 2010)."""
+"""Surrogate-data slice sampling for a latent GP's hyperparameters."""
 
 from typing import Any
 

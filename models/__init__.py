@@ -15,7 +15,7 @@ from .gp import (
     latent_gp_model,
     plain_gp_model,
 )
-from .gp_predictive import GPPredictor, semidefinite_root
+from .gp_predictive import GPPredictor
 from .gp_priors import Inputs, find_term, gp_priors, per_input, term_labels
 from .hyper import (
     DescribedOnly,
@@ -48,4 +48,4 @@ from .runtime import (
     row_blocks,
     to_numpy,
 )
-from .summary import Summary, triangular_factor
+from .summary import Summary

@@ -1,4 +1,4 @@
-"""A GP as a linear model on Hilbert-space basis functions (Riutort-Mayol et al. 2023).
+"""A GP as a linear model on Hilbert-space basis functions.
 
 Every basis function is a product of cosines, one for each *slot*: a column of one kernel. A
 stationary kernel has sines that vanish at the edges of a box, and a periodic one its harmonics. The

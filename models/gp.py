@@ -197,7 +197,7 @@ class Observed(NamedTuple):
 
 
 class Process(NamedTuple):
-    """The argument of each model below."""
+    """The argument of each model below. `data` is `Observed`, or any other `Evidence`."""
 
     priors: GPPriors
     data: Any

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
-POSTERIOR, ACCENT, OTHER = PALETTE[:3]
+POSTERIOR, ACCENT = PALETTE[:2]
 PALE, INK, MUTED, FAILED = "#b9d6ea", "#222222", "#6b7280", "#b42318"
 
 WIDTH = 6.6

@@ -1,4 +1,4 @@
-"""Simulation-based calibration (Talts et al. 2018).
+"""Simulation-based calibration.
 
 Parameters are drawn from the prior, data from the model, and a posterior from the data. If the
 sampler is right, the true values' ranks among its draws are uniform.

@@ -1,4 +1,4 @@
-"""What trying a point is worth, averaged over scenarios (Snoek, Larochelle and Adams 2012)."""
+"""What trying a point is worth, averaged over scenarios."""
 
 import functools
 from dataclasses import dataclass
