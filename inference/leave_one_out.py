@@ -55,10 +55,13 @@ def smoothed_loo(log_densities: np.ndarray, cumulative: np.ndarray) -> np.ndarra
     # Where the weights hardly vary there is no tail to fit.
     varied = np.ptp(log_weights, axis=1) > 1e-2 if len(log_densities) >= 25 else pareto_k > 0
     if varied.any():
+        # A rejected jump repeats its draw, and tied weights break the fit of their tail.
+        raw = log_weights[varied] + np.linspace(0, 1e-6, len(log_densities))
         with np.errstate(all="ignore"):
-            log_weights[varied], pareto_k[varied] = array_stats.psislw(
-                -log_weights[varied], r_eff=1, axis=-1
-            )
+            smoothed, shapes = array_stats.psislw(-raw, r_eff=1, axis=-1)
+        fitted = np.isfinite(shapes) & ~np.isnan(smoothed).any(axis=1)
+        log_weights[varied] = np.where(fitted[:, None], smoothed, raw)
+        pareto_k[varied] = np.where(fitted, shapes, np.inf)
     log_weights = special.log_softmax(log_weights, axis=1)
     pointwise = special.logsumexp(log_weights + log_densities.T, axis=1)
     return np.array([pointwise, (np.exp(log_weights) * cumulative.T).sum(axis=1), pareto_k])

@@ -8,6 +8,7 @@ from simulated import regression, wave
 
 import priorly
 from priorly import GP, InputError, Linear, kernels, priors
+from priorly.inference import smoothed_loo
 
 X, Y = regression()
 
@@ -47,6 +48,15 @@ def test_smoothed_leave_one_out_agrees_with_the_exact_one():
     exact = priorly.fit(Linear("flat"), X, Y, sampler="exact").loo()
     assert_allclose(sampled.pointwise, exact.pointwise, atol=0.05)
     assert_allclose(sampled.pit, exact.pit, atol=0.01)
+
+
+def test_repeated_draws_and_extreme_weights_give_finite_results():
+    repeated = np.repeat([-1.0, -2.0, -3.0], 20)
+    extreme = -1000.0 * np.arange(60)
+    pointwise, _, pareto_k = smoothed_loo(np.column_stack([repeated, extreme]), np.ones((60, 2)))
+    assert pointwise[0] == pytest.approx(np.log(stats.hmean(np.exp(repeated))), abs=1e-4)
+    assert np.isfinite(pointwise[1])
+    assert pareto_k[1] > 0.7
 
 
 def test_a_large_table_uses_a_stated_sample():

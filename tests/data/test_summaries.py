@@ -178,7 +178,9 @@ def test_a_cluster_reads_and_summarises_a_path(awkward, tmp_path, cluster, form)
     path, address = save(awkward, tmp_path, form), cluster.scheduler_address
     found = summarize(path, FORMULAS[1], scheduler=address, **OPTIONS)
     assert_same(found, summarize(awkward, FORMULAS[1], **OPTIONS))
-    with pytest.raises(InputError, match="'x' is missing .* row 21 "):
+    # Whichever worker meets a gap first reports it, by its row in the whole table.
+    gaps = "|".join(map(str, np.flatnonzero(awkward["x"].isna()) + 1))
+    with pytest.raises(InputError, match=f"'x' is missing .* row ({gaps}) "):
         summarize(path, "y ~ x", scheduler=address)
 
 
