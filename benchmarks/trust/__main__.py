@@ -59,20 +59,19 @@ def small_samples(options):
             f"small-{name}",
             "small_samples",
             source=source,
-            repeats=1 if options.smoke else 6,
+            repeats=1 if options.smoke else 4,
         )
         row = {"table": name, "passed": f"{sum(each['passed'] for each in found)} of {len(found)}"}
         for who in ("priorly", "sklearn", "sklearn, one lengthscale"):
-            row[f"{who}: log density"] = statistics.median(each[who][0] for each in found)
+            row[f"{who}: log density"] = statistics.mean(each[who][0] for each in found)
+            row[f"{who}: median"] = statistics.median(each[who][0] for each in found)
             row[f"{who}: coverage"] = statistics.mean(each[who][1] for each in found)
         row["priorly best"] = sum(
             each["priorly"][0] > max(each["sklearn"][0], each["sklearn, one lengthscale"][0])
             for each in found
         )
         rows.append(row)
-    tables.show(
-        "Held out from 10, 25 and 48 rows: median log density a row, and 95% coverage", rows
-    )
+    tables.show("Held out from 10, 25 and 48 rows: log density a row, and 95% coverage", rows)
 
 
 def main():

@@ -1,6 +1,7 @@
 """priorly's optimiser as an Optuna sampler, for storage, a dashboard and many workers."""
 
 import contextlib
+import time
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
@@ -27,7 +28,7 @@ __all__ = ["Sampler"]
 
 Distributions = Mapping[str, BaseDistribution]
 CLAIM = "priorly:point"
-CLAIM_ATTEMPTS = 4
+CLAIM_ATTEMPTS = 8
 RIVAL_DISTANCE = 0.05
 
 
@@ -89,7 +90,7 @@ class Sampler(samplers.BaseSampler):
             return {}
         space, chain = self._prepared(search_space)
         history = self._history(study, search_space, space, trial.number)
-        for _ in range(CLAIM_ATTEMPTS):
+        for attempt in range(CLAIM_ATTEMPTS):
             points, chain = propose(history, self._settings, chain=chain)
             if not len(points):
                 message = "The space is exhausted, so this trial repeats a point."
@@ -103,6 +104,9 @@ class Sampler(samplers.BaseSampler):
             arrivals = history.points[seen.is_new(history.points)]
             if not (np.abs(arrivals - points).max(axis=1) < RIVAL_DISTANCE).any():
                 break
+            # Rivals that both notice would choose alike again, so each waits a while of its own.
+            time.sleep(np.random.default_rng().uniform(0, 0.1 * (attempt + 1)))
+            history = self._history(study, search_space, space, trial.number)
         self._latest = search_space, space, chain
         return {name: search_space[name].to_external_repr(value) for name, value in record.items()}
 

@@ -86,9 +86,15 @@ def _log_evidences(K, y, variances):
 
 def _grid(correlation, first, log_prior, y):
     """Marginal masses of a kernel's parameter, log amplitude and log sigma, with their axes."""
-    axes = [first, np.arange(-5, 4.5, 0.1), np.arange(-8, 2, 0.1)]
+    axes = [first, np.arange(-4.5, 4.5, 0.2), np.arange(-7.5, 2, 0.1)]
     variances = np.exp(2 * np.array(np.meshgrid(*axes[1:], indexing="ij")))
-    log_density = np.array([_log_evidences(correlation(np.exp(at)), y, variances) for at in first])
+    # A coarse pass finds the values of the kernel's parameter that have any mass.
+    rough = [
+        _log_evidences(correlation(np.exp(at)), y, variances[:, ::5, ::3]).max() for at in first
+    ]
+    log_density = np.full((len(first), *variances.shape[1:]), -np.inf)
+    for row in np.flatnonzero(rough + log_prior > np.max(rough + log_prior) - 20):
+        log_density[row] = _log_evidences(correlation(np.exp(first[row])), y, variances)
     log_density += (
         log_prior[:, None, None]
         + stats.norm.logpdf(axes[1])[:, None]
