@@ -7,7 +7,7 @@ from arviz_stats.base import array_stats
 LIMIT = 4.5
 
 
-def errors(draws, expected, expected_se=0.0):
+def errors(draws, expected, expected_se=0.0, least_se=0.0):
     """`draws` is chains by draws by anything."""
     draws = np.asarray(draws, dtype=float)
     mean = draws.mean(axis=(0, 1))
@@ -15,7 +15,7 @@ def errors(draws, expected, expected_se=0.0):
     unit = draws.std(axis=(0, 1))
     unit = np.where(unit > 0, unit, 1.0)
     se = unit * array_stats.mcse((draws - mean) / unit, chain_axis=0, draw_axis=1, method="mean")
-    return (mean - expected) / np.hypot(se, expected_se)
+    return (mean - expected) / np.hypot(np.maximum(se, least_se), expected_se)
 
 
 def assert_mean(draws, expected, expected_se=0.0):

@@ -116,9 +116,11 @@ def _worst_error(fit, names, axes, masses):
         mean = mass @ axis
         sd = np.sqrt(mass @ (axis - mean) ** 2)
         for statistic in (np.tanh, lambda z: np.exp(-z * z / 8)):
-            found = errors(
-                statistic((draws - mean) / (sd + 0.2)), mass @ statistic((axis - mean) / (sd + 0.2))
-            )
+            sampled, exact = (statistic((each - mean) / (sd + 0.2)) for each in (draws, axis))
+            # Draws cannot estimate their own error from a mode too slight for any to land in, so
+            # the error is at least that of as many exact, independent draws.
+            least = np.sqrt(mass @ (exact - mass @ exact) ** 2 / draws.size)
+            found = errors(sampled, mass @ exact, least_se=least)
             worst = max(worst, abs(found))
     return worst
 
