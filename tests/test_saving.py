@@ -15,6 +15,7 @@ from simulated import regression, wave
 
 import priorly
 from priorly import GP, InputError, Linear, kernels, priors
+from priorly.manifest import to_manifest
 
 X, Y = regression()
 TABLE = pd.DataFrame({"温度": X[:, 0], "a b": X[:, 1], "kind": list("pqr") * 10, "y": Y})
@@ -154,7 +155,7 @@ def test_a_kernel_of_ones_own_is_refused_rather_than_pickled():
         pass
 
     with pytest.raises(InputError, match="holds no code"):
-        priorly.manifest.to_manifest(Own(), {})
+        to_manifest(Own(), {})
 
 
 @pytest.mark.parametrize("path", sorted(SAVED.glob("*.nc")), ids=lambda path: path.stem)
