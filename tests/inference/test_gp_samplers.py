@@ -82,8 +82,9 @@ def _log_evidences(K, y, variances):
     """For one correlation matrix, at each (amplitude², sigma²), by its eigenvalues."""
     values, vectors = np.linalg.eigh(K)
     total = variances[0][..., None] * values.clip(0) + variances[1][..., None]
-    # Logarithms of two products are much quicker than one for every row, and cannot underflow.
-    log_determinant = np.log(total[..., ::2].prod(axis=-1)) + np.log(total[..., 1::2].prod(axis=-1))
+    # Products of 25 rows cannot underflow, and spare most of the logarithms.
+    groups = range(0, len(y), 25)
+    log_determinant = sum(np.log(total[..., at : at + 25].prod(axis=-1)) for at in groups)
     return -0.5 * (log_determinant + (1 / total) @ (y @ vectors) ** 2)
 
 
@@ -121,6 +122,7 @@ def _worst_error(fit, names, axes, masses):
             # the error is at least that of as many exact, independent draws.
             least = np.sqrt(mass @ (exact - mass @ exact) ** 2 / draws.size)
             found = errors(sampled, mass @ exact, least_se=least)
+            assert np.isfinite(found)
             worst = max(worst, abs(found))
     return worst
 
