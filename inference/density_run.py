@@ -59,8 +59,10 @@ class DensityRun:
         self._dimension = len(landscape.modes[0].mean)
         self._is_cheap = landscape.density_cost < 1e-4
         # Latent variables make the density of the position noisy, which no emulator can follow.
-        emulates = landscape.jumps is not None and not len(landscape.target.first_latent())
-        self._emulator = Emulator.idle(self._dimension) if emulates and not self._is_cheap else None
+        jumps, self._emulator = landscape.jumps, None
+        if jumps is not None and not len(landscape.target.first_latent()) and not self._is_cheap:
+            self._emulator = Emulator.idle(jumps.prior_centre, jumps.prior_scale)
+        self._probes, self._heights = np.zeros((0, self._dimension)), np.zeros(0)
         evaluations = {NUTS: 20 + self._dimension**0.5, Metropolis: 1.5}.get(type(sampler), 5)
         self.cost = landscape.density_cost * evaluations
         states = [self._start() for _ in range(num_chains)]
@@ -98,6 +100,7 @@ class DensityRun:
         proposal = Mixture.of(
             self._proposal(jumps, inflated_share), _MAX_FITTED + 8 + MAX_MODES + 1
         )
+        rates = rates * [1, self._emulator is None, 1, 1]
         jumps = jumps._replace(rates=rates, emulator=self._emulator)
         return Context(target, proposal, Mixture.of(self._fitted, _MAX_FITTED), jumps, rate)
 
@@ -115,23 +118,20 @@ class DensityRun:
         start = [*reweighted(self._fitted, 0.9), Component(0.1, draws.mean(axis=0), broad)]
         self._fitted = refit(start, draws, effective, _MAX_FITTED)
 
-    def _emulate(self, stages: list[Records]) -> None:
+    def _emulate(self, records: Records) -> None:
         """Learn the density from every proposal so far, and fit the mixture to many cheap draws."""
-        jumps = self.landscape.jumps
-        if self._emulator is None or jumps is None or not stages:
+        jumps, rng = self.landscape.jumps, self._rng
+        if self._emulator is None or jumps is None:
             return
-        probes, heights, draws = (
-            np.concatenate([each[name].reshape(-1, *each[name].shape[2:]) for each in stages])
-            for name in ("probe", "probe_height", "position")
-        )
+        tried = np.isfinite(records["probe_heights"]).swapaxes(0, 1)
+        self._probes = np.vstack([self._probes, records["probes"].swapaxes(0, 1)[tried]])
+        self._heights = np.append(self._heights, records["probe_heights"].swapaxes(0, 1)[tried])
         wide = Mixture.of(self._proposal(jumps, 0.3))
-        self._emulator = Emulator.trained(probes, heights, draws, wide)
-        if self._emulator.trust:
-            self._fitted = refit(
-                self._fitted, *self._emulator.resample(wide, self._rng), _MAX_FITTED
-            )
+        self._emulator = self._emulator.trained(self._probes, self._heights, wide, rng)
+        if self._emulator.is_trained:
+            self._fitted = refit(self._fitted, *self._emulator.resample(wide, rng), _MAX_FITTED)
             final = Mixture.of(self._proposal(jumps, _INFLATED_SHARE))
-            self._emulator = self._emulator.levelled(final, self._rng)
+            self._emulator = self._emulator.levelled(final, rng)
 
     def _usual_warm_up(self) -> int:
         if self._restarts:
@@ -140,24 +140,26 @@ class DensityRun:
             return 400
         if self.cost > 2e-2 and not isinstance(self._sampler, Metropolis):
             return 100
-        return 250 if self._dimension > 7 or self._emulator is None else 150
+        return 250 if self._emulator is None else 100 + 25 * self._dimension
 
     def warm_up(self, count: int | None, progress: Progress) -> int:
         count = self._usual_warm_up() if count is None else count
         shares, adaptations = [1 / 3, 2 / 3], [0.0, 0.0]
         if isinstance(self._sampler, NUTS) and not self._restarts:
             shares, adaptations = [0.2, 0.6, 0.2], [0.3, 0.1, 0.03]
-        stages: list[Records] = []
+        elif self._emulator is not None:
+            shares, adaptations = [0.3, 0.3, 0.4], [0.0] * 3
         for stage, (share, adaptation) in enumerate(zip(shares, adaptations, strict=True)):
             if not (length := round(share * count)):
                 continue
-            rates = _EXPLORING if self._is_cheap else _THRIFTY if stage else _SEARCHING
+            is_last = stage == len(shares) - 1
+            rates = _EXPLORING if self._is_cheap else _THRIFTY if is_last else _SEARCHING
             context = self._context(rates, 0.3, adaptation)
-            stages.append(self._chains.advance(context, length, "Warming up", progress))
+            records = self._chains.advance(context, length, "Warming up", progress)
             # After a restart the mixture is already fitted to more draws than these.
-            if stage < 2 and not self._restarts:
-                self._refit(stages[-1]["position"][:, length // 5 :])
-                self._emulate(stages if stage else [])
+            if not self._restarts and (stage < 2 or not adaptation):
+                self._refit(records["position"][:, length // 5 :])
+                self._emulate(records)
         self._set_step_size()
         return count
 
@@ -172,13 +174,15 @@ class DensityRun:
         context = self._context(_EXPLORING if generous else _THRIFTY, _INFLATED_SHARE, 0.0)
         return self._chains.advance(context, count, "Sampling", progress, thin)
 
-    def improved(self, records: Records) -> "DensityRun | None":
+    def improved(self, records: Records, efficiency: float) -> "DensityRun | None":
         self._restarts += 1
         if np.mean(records.get("diverging", 0.0)) > MAX_DIVERGENT_SHARE:
             self._refit(records["position"])
             self._set_step_size(np.log(0.5))
             return self
-        hopeless = np.mean(records.get("jumped", 1.0)) < 0.1 or self._restarts > 2
+        # A transition of NUTS costs tens of jumps, so it pays only where they are nearly useless.
+        outdone = self._restarts > 2 and efficiency < 0.02
+        hopeless = np.mean(records.get("jumped", 1.0)) < 0.1 or outdone
         if hopeless and self._fallback is None and self._restarts > 1:
             return None
         self._refit(records["position"])
@@ -188,7 +192,7 @@ class DensityRun:
             )
             known = reweighted(fitted, 0.8) + reweighted(found, 0.2)
             return self._fallback(replace(self.landscape, modes=known))
-        self._emulate([records])
+        self._emulate(records)
         return self
 
 

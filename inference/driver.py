@@ -30,8 +30,11 @@ class Run(Protocol):
 
     def draw(self, count: int, thin: int, progress: Progress) -> Records: ...
 
-    def improved(self, records: Records) -> "Run | None":
-        """A run that should mix better than the one that made `records`, if there is one."""
+    def improved(self, records: Records, efficiency: float) -> "Run | None":
+        """A run that should mix better than the one that made `records`, if there is one.
+
+        `efficiency` is their least effective sample size for each transition.
+        """
 
 
 class Subject(Protocol):
@@ -91,9 +94,12 @@ def sample(run: Run, subject: Subject, settings: Settings) -> Sampled:
         shortfall, done = convergence.shortfall(target), _length(records) * thin
         cap = int(np.clip(MAX_NOMINAL_SECONDS / run.cost, 2000, MAX_TRANSITIONS))
         diverges = np.mean(records.get("diverging", 0.0)) > MAX_DIVERGENT_SHARE
-        mixes_badly = convergence.ess_bulk.min() < 0.1 * chains * done and shortfall > 2
+        efficiency = convergence.ess_bulk.min() / (chains * done)
+        mixes_badly = efficiency < 0.1 and shortfall > 2
         may_restart = not settings.num_samples and restarts < MAX_RESTARTS and done < cap
-        better = run.improved(records) if may_restart and (mixes_badly or diverges) else None
+        better = (
+            run.improved(records, efficiency) if may_restart and (mixes_badly or diverges) else None
+        )
         if better is None and (settings.num_samples or shortfall <= 1 or done >= cap):
             break
         if better is None:

@@ -1,112 +1,144 @@
-"""A cheap stand-in for a costly log density. It only steers proposals, so it adds no bias."""
+"""A cheap stand-in for a costly log density. It only shapes proposals, so it adds no bias."""
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from scipy import linalg, special
 
-from priorly.models import Array, map_rows, pad_rows
+from priorly.models import Array
 
-from .mixture import DEGREES_OF_FREEDOM, Mixture
+from .mixture import Mixture
 
-# How far the emulator may move a proposal's log density, in case it is wrong.
-_LEAST, _MOST = -2.0, 3.0
-
-
-def training_size(dimension: int) -> int:
-    return 512 if dimension <= 7 else 1024
-
-
-def _kernel(a: Array, b: Array) -> Array:
-    squared = (a * a).sum(axis=-1)[..., None] + (b * b).sum(axis=-1) - 2 * a @ b.T
-    return 1 / (1 + squared / (16 * b.shape[1]))
+# Ridges for each dimension: along its axis, across three axes, and in any direction.
+_KNOTS, _SPARSE, _DENSE = 8, 25, 25
+_PENALTY = 0.1
+_MOST_POINTS = 3000
+# Chains stick where a stand-in is too low, so it is flattened, and held up by the mixture:
+# loosely among the typical training points, and firmly outside them.
+_TEMPERING = 0.9
+_INNER_FLOOR, _OUTER_FLOOR = -3.0, -0.7
 
 
-def _bell(white: Array) -> Array:
-    log1p = white.__array_namespace__().log1p
-    power = (DEGREES_OF_FREEDOM + white.shape[-1]) / 2
-    return -power * log1p((white * white).sum(axis=-1) / DEGREES_OF_FREEDOM)
+def _ridge_solution(gram: np.ndarray) -> np.ndarray:
+    """From the cross-products of the features, with the response last."""
+    penalized = gram[:-1, :-1] + _PENALTY * np.eye(len(gram) - 1)
+    return linalg.cho_solve(linalg.cho_factor(penalized), gram[:-1, -1])
+
+
+def _scatter(errors: np.ndarray) -> float:
+    return np.abs(errors - np.median(errors)).mean()
 
 
 class Emulator(NamedTuple):
-    """A bell shape plus kernel regression, in coordinates that whiten the posterior."""
+    """About the prior, times a sum of ridges √(1 + h²), which extrapolate as straight lines."""
 
     centre: Array
+    root: Array  # of the training points' covariance
     whitening: Array
-    points: Array
+    prior_centre: Array
+    prior_scale: Array
+    directions: Array
+    offsets: Array
     coefficients: Array
-    reach: Array  # the squared radius of the training points
-    level: Array = 0.0  # what it typically exceeds the mixture's log density by
-    trust: Array = 0.0
+    inner: Array  # squared radii: of the typical training points, and of all that are high
+    reach: Array
+    level: Array  # what it exceeds the mixture's log density by
 
     @classmethod
-    def idle(cls, dimension: int) -> "Emulator":
-        """One that changes nothing, with the shapes of one that is trained."""
-        size, zero = training_size(dimension), np.float64(0)
-        points = np.zeros((size, dimension))
-        return cls(points[0], np.eye(dimension), points, np.zeros(size), zero, zero, zero)
+    def idle(cls, prior_centre: np.ndarray, prior_scale: np.ndarray) -> "Emulator":
+        """One that is believed nowhere, with the shapes of one that is trained."""
+        size, zero = len(prior_centre), np.float64(0)
+        ridges, eye = np.zeros((size, (_KNOTS + _SPARSE + _DENSE) * size)), np.eye(size)
+        flat = ridges[0]
+        return cls(
+            prior_centre, eye, eye, prior_centre, prior_scale, ridges, flat, flat, zero, zero, zero
+        )
 
-    @classmethod
+    @property
+    def is_trained(self) -> Array:
+        return self.reach > 0
+
+    def _ridges(self, positions: Array) -> Array:
+        along = (positions - self.centre) @ self.directions + self.offsets
+        return along.__array_namespace__().sqrt(1 + along * along)
+
+    def _log_prior(self, positions: Array) -> Array:
+        return -0.5 * (((positions - self.prior_centre) / self.prior_scale) ** 2).sum(axis=-1)
+
+    def _squared_radius(self, positions: Array) -> Array:
+        return (((positions - self.centre) @ self.whitening.T) ** 2).sum(axis=-1)
+
+    def smooth(self, positions: Array) -> Array:
+        """The emulated log density, up to a constant. For NumPy and JAX alike."""
+        return _TEMPERING * (
+            self._log_prior(positions) + self._ridges(positions) @ self.coefficients
+        )
+
+    def log_weights(self, positions: Array, log_mixture: Array) -> Array:
+        """The log of the stand-in over the mixture, given the mixture's log density."""
+        radius, excess = self._squared_radius(positions), self.smooth(positions) - log_mixture
+        floor = jnp.where(radius < self.inner, _INNER_FLOOR, _OUTER_FLOOR)
+        return jnp.where(radius < self.reach, jnp.maximum(excess - self.level, floor), floor)
+
+    def _placed(self, points: np.ndarray, rng: np.random.Generator) -> "Emulator":
+        size, centre = points.shape[1], points.mean(axis=0)
+        covariance = np.atleast_2d(np.cov(points.T))
+        root = np.linalg.cholesky(covariance + 1e-10 * np.diag(covariance.diagonal() + 1e-290))
+        whitening, sd = np.linalg.inv(root), points.std(axis=0) + 1e-150
+        knots = np.quantile(points, special.ndtr(np.linspace(-2.4, 2.4, _KNOTS)), axis=0)
+        sparse, dense = (rng.normal(size=(each * size, size)) for each in (_SPARSE, _DENSE))
+        sparse *= (rng.random(sparse.shape).argsort(axis=1) < 3) / (sd * np.sqrt(min(size, 3)))
+        oblique = np.vstack([sparse, dense @ whitening * 0.4 / np.sqrt(size)])
+        return self._replace(
+            centre=centre,
+            root=root,
+            whitening=whitening,
+            directions=np.hstack([np.tile(np.diag(1.5 / sd), _KNOTS), oblique.T]).copy(),
+            offsets=np.append(1.5 * (centre - knots) / sd, rng.normal(0, 0.8, len(oblique))),
+        )
+
     def trained(
-        cls, probes: np.ndarray, heights: np.ndarray, draws: np.ndarray, mixture: Mixture
+        self, probes: np.ndarray, heights: np.ndarray, mixture: Mixture, rng: np.random.Generator
     ) -> "Emulator":
         """On the log densities `heights` at `probes`. It is idle unless it beats `mixture`."""
-        dimension = draws.shape[1]
-        size, idle = training_size(dimension), cls.idle(dimension)
-        high = np.flatnonzero(heights > np.nanmax(heights) - dimension - 12)
-        if len(high) < 20 * dimension:
+        size, idle = len(self.centre), self.idle(self.prior_centre, self.prior_scale)
+        drops = np.nanmax(heights) - heights
+        kept = np.flatnonzero(drops < size + 30)[-_MOST_POINTS:]
+        probes, drops = probes[kept], drops[kept]
+        typical = drops < size + 4
+        if typical.sum() < 6 * size + 10:
             return idle
-        excess = heights[high] - mixture.log_densities(probes[high])
-        # Half are where the mixture falls shortest, which is where chains stick.
-        ranked = np.argsort(-excess)
-        kept = np.append(ranked[: size // 2], np.sort(ranked[size // 2 :])[::-1][: size // 2])
-        probes, heights, excess = probes[high[kept]], heights[high[kept]], excess[kept]
-        centre, covariance = draws.mean(axis=0), np.atleast_2d(np.cov(draws.T))
-        whitening = np.linalg.inv(
-            np.linalg.cholesky(covariance + 1e-12 * np.diag(covariance.diagonal() + 1e-290))
-        )
-        white = (probes - centre) @ whitening.T
-        residual = heights - _bell(white)
-        factor = linalg.cholesky(_kernel(white, white) + 1e-6 * np.eye(len(white)), lower=True)
-        coefficients = linalg.cho_solve((factor, True), residual - residual.mean())
-        held_out_errors = coefficients / (linalg.lapack.dtrtri(factor, lower=1)[0] ** 2).sum(axis=0)
-        typical = heights > heights.max() - dimension - 2
-        if not held_out_errors[typical].std() < 0.8 * excess[typical].std():
+        placed = self._placed(probes[typical], rng)
+        # Far below the top, the only need is to stay far below it.
+        weights = 1 / (1 + (np.maximum(drops - 0.75 * size - 2, 0) / 2) ** 2)
+        both = np.column_stack([placed._ridges(probes), -drops - placed._log_prior(probes)])
+        both = weights[:, None] * (both - np.average(both, axis=0, weights=weights**2))
+        held_out = typical & (np.arange(len(drops)) % 6 == 0)
+        used, spare = both[~held_out], both[held_out]
+        gram = used.T @ used
+        errors = spare @ np.append(-_ridge_solution(gram), 1.0) / weights[held_out]
+        mixture_errors = drops[held_out] + mixture.log_densities(probes[held_out])
+        if not _scatter(errors) < _scatter(mixture_errors):
             return idle
-        points, coefficients = pad_rows(white, size), pad_rows(coefficients, size)
-        reach, one = (white**2).sum(axis=1).max(), np.float64(1)
-        return cls(centre, whitening, points, coefficients, reach, np.float64(0), one)
-
-    def log_density(self, position: Array) -> Array:
-        """Up to a constant, and minus infinity beyond the training points."""
-        white = self.whitening @ (position - self.centre)
-        value = _bell(white) + _kernel(white, self.points) @ self.coefficients
-        return jnp.where(white @ white <= self.reach, value, -jnp.inf)
-
-    def log_weights(self, positions: Array, log_proposals: Array) -> Array:
-        """Bounded importance weights for draws from a mixture, given its log density at them."""
-        excess = jax.vmap(self.log_density)(positions) - log_proposals - self.level
-        return self.trust * jnp.clip(excess, _LEAST, _MOST)
+        coefficients = _ridge_solution(gram + spare.T @ spare)
+        radii = placed._squared_radius(probes)
+        inner, reach = np.quantile(radii[typical], 0.95), 1.2 * radii[drops < size + 10].max()
+        return placed._replace(coefficients=coefficients, inner=inner, reach=reach)
 
     def _excess(
         self, mixture: Mixture, rng: np.random.Generator, count: int
     ) -> tuple[np.ndarray, np.ndarray]:
         positions = mixture.sample(rng, count)
-        return positions, map_rows(Emulator.log_density, self, positions) - mixture.log_densities(
-            positions
-        )
+        positions = positions[self._squared_radius(positions) < self.reach]
+        return positions, self.smooth(positions) - mixture.log_densities(positions)
 
     def levelled(self, mixture: Mixture, rng: np.random.Generator) -> "Emulator":
-        return self._replace(
-            level=np.quantile(np.maximum(self._excess(mixture, rng, 1000)[1], -1e300), 0.6)
-        )
+        return self._replace(level=np.quantile(self._excess(mixture, rng, 500)[1], 0.7))
 
     def resample(self, mixture: Mixture, rng: np.random.Generator) -> tuple[np.ndarray, float]:
         """Rough draws from the emulated density, and how many independent ones they are worth."""
-        positions, excess = self._excess(mixture, rng, 8000)
-        weights = np.minimum(special.softmax(excess), 0.005)
-        weights /= weights.sum()
-        chosen = np.searchsorted(np.cumsum(weights), (np.arange(2000) + 0.5) / 2000)
+        positions, excess = self._excess(mixture, rng, 4000)
+        weights = special.softmax(np.minimum(excess, np.quantile(excess, 0.99)))
+        chosen = np.searchsorted(np.cumsum(weights), (np.arange(1500) + 0.5) / 1500)
         return positions[chosen], 1 / (weights @ weights)

@@ -88,16 +88,21 @@ def map_draws(function: Callable[..., Any], shared: Any, draws: Records, cost: f
 
 
 def check_scores(plain: FlatModel, draws: Records, labels: Labels, cost: float = 0.0) -> Check:
-    """E[∂log p] = 0 and E[(z - c) ∂log p] = -1, under the plain model's density.
+    """E[g ∂log p + ∂g] = 0 under the plain model's density, for an even g and an odd one.
 
-    These hold for every model, but they cannot see a mode that was missed.
+    These hold for every model, but they cannot see a mode that was missed. Each g fades in the
+    tails, whose rare, large terms would raise false alarms.
     """
     free, scores = map_draws(_score, plain, draws, cost)
     names, z = by_parameter(free, labels)
-    _, score = by_parameter(scores, labels)
-    spread = (z - z.mean(axis=(1, 2), keepdims=True)) * score + 1
+    z = z - z.mean(axis=(1, 2), keepdims=True)
+    width = 2 * z.std(axis=(1, 2), keepdims=True) + 1e-300
+    z /= width
+    even = 1 / (1 + z * z)
+    centre = even * (width * by_parameter(scores, labels)[1] - 2 * z * even)
+    spread = z * centre + even
     # Correlation blurs each parameter's own test of spread, but not their average.
-    series = np.concatenate([score, spread, spread.mean(axis=0, keepdims=True)])
+    series = np.concatenate([centre, spread, spread.mean(axis=0, keepdims=True)])
     tested = [f"the {aspect} of {name}" for aspect in ("centre", "spread") for name in names]
     errors = standard_errors_off(series)
     return _worst("score identities", errors, [*tested, "the overall spread"], "break an identity")

@@ -105,7 +105,7 @@ class GibbsRun:
     def draw(self, count: int, thin: int, progress: Progress) -> Records:
         return self._chains.advance(self._context, count, "Sampling", progress, thin * self._sweeps)
 
-    def improved(self, records: Records) -> "GibbsRun | None":
+    def improved(self, records: Records, efficiency: float) -> "GibbsRun | None":
         if self.solver != "cholesky":
             return None
         self._start(collapse=True)

@@ -1,6 +1,7 @@
 """Metropolis moves that cross between modes."""
 
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -10,18 +11,19 @@ import numpy as np
 from priorly.models import Array
 
 from .emulator import Emulator
-from .mixture import DEGREES_OF_FREEDOM, Mixture, pick, student_t
+from .mixture import DEGREES_OF_FREEDOM, Mixture, student_t
+from .rehearsal import rehearsal_noise, rehearsed
 from .slicing import Evaluate, Point, choose
 
 # Two draws from the mixture, a redraw of one coordinate from about its prior, and a swap.
 _KINDS = np.array([0, 0, 1, 2])
 
 
-_TRIES = 16
-
-
 class Jumps(NamedTuple):
-    """`rates` is the chance of trying each of the four moves in a transition."""
+    """`rates` is the chance of trying each of the four moves in a transition.
+
+    With an emulator the second must be zero, since only the first move is rehearsed.
+    """
 
     rates: Array
     prior_centre: Array
@@ -33,33 +35,27 @@ class Jumps(NamedTuple):
 def jump_noise(
     rng: np.random.Generator, count: int, dimension: int, jumps: Jumps
 ) -> dict[str, np.ndarray]:
-    tries = 1 if jumps.emulator is None else _TRIES
-    return {
-        "jump_uniforms": rng.random((count, len(_KINDS), 3 + tries)),
-        "jump_student": student_t(rng, (count, len(_KINDS), tries, dimension)),
+    noise = {
+        "jump_uniforms": rng.random((count, len(_KINDS), 4)),
+        "jump_student": student_t(rng, (count, len(_KINDS), dimension)),
     }
+    return noise if jumps.emulator is None else noise | rehearsal_noise(rng, count, dimension)
 
 
 def _from_mixture(
     mixture: Mixture, jumps: Jumps, position: Array, student: Array, uniforms: Array
 ) -> tuple[Array, Array]:
-    """A proposal and its Hastings term. With an emulator it is multiple-try Metropolis."""
-    points = jnp.vstack([position, jax.vmap(mixture.propose)(uniforms[1:], student)])
+    """A proposal and its Hastings term."""
+    points = jnp.vstack([position, mixture.propose(uniforms[0], student)])
     log_proposals = jax.vmap(mixture.log_density)(points)
-    if jumps.emulator is None:
-        return points[1], log_proposals[0] - log_proposals[1]
-    log_weights = jumps.emulator.log_weights(points, log_proposals)
-    chosen, weights = 1 + pick(log_weights[1:], uniforms[0]), jnp.exp(log_weights)
-    steered = log_proposals + log_weights
-    totals = jnp.log(weights[1:].sum() / (weights.sum() - weights[chosen]))
-    return points[chosen], steered[0] - steered[chosen] + totals
+    return points[1], log_proposals[0] - log_proposals[1]
 
 
 def _redraw(
     mixture: Mixture, jumps: Jumps, position: Array, student: Array, uniforms: Array
 ) -> tuple[Array, Array]:
     i = (uniforms[0] * len(position)).astype(int)
-    old, new = (position[i] - jumps.prior_centre[i]) / jumps.prior_scale[i], student[0, 0]
+    old, new = (position[i] - jumps.prior_centre[i]) / jumps.prior_scale[i], student[0]
     ratio = jnp.log((DEGREES_OF_FREEDOM + new**2) / (DEGREES_OF_FREEDOM + old**2))
     proposal = position.at[i].set(jumps.prior_centre[i] + jumps.prior_scale[i] * new)
     return proposal, (DEGREES_OF_FREEDOM + 1) / 2 * ratio
@@ -80,11 +76,14 @@ def _swap(
 def jump_moves(
     evaluate: Evaluate, current: Point, mixture: Mixture, jumps: Jumps, noise: dict[str, Array]
 ) -> tuple[Point, Array, dict[str, Array]]:
-    """Returns the point, the number of NaN densities met, and what the first jump found."""
+    """Returns the point, the number of NaN densities met, and what the moves found."""
     kinds = (
         (_from_mixture, _redraw, _swap) if len(jumps.swappable) > 1 else (_from_mixture, _redraw)
     )
-    proposers = [functools.partial(kind, mixture, jumps) for kind in kinds]
+    proposers: list[Callable] = [functools.partial(kind, mixture, jumps) for kind in kinds]
+    if jumps.emulator is not None:
+        first = rehearsed(jumps.emulator, mixture, current.position, noise)
+        proposers[0] = lambda *_: first
 
     def attempt(point: Point, kind: Array, student: Array, uniforms: Array) -> tuple:
         proposal, correction = jax.lax.switch(
@@ -95,7 +94,7 @@ def jump_moves(
         return choose(accepted, proposed, point), (accepted, proposal, proposed.log_density)
 
     def skip(point: Point, *_: Array) -> tuple:
-        return point, (jnp.bool(False), point.position, point.log_density)
+        return point, (jnp.bool(False), point.position, -jnp.inf)
 
     def maybe(point: Point, move: tuple) -> tuple:
         rate, kind, student, uniforms = move
@@ -106,5 +105,5 @@ def jump_moves(
     outcomes: Any
     point, outcomes = jax.lax.scan(maybe, current, moves)
     accepted, probes, heights = outcomes
-    found = {"jumped": accepted[0], "probe": probes[0], "probe_height": heights[0]}
+    found = {"jumped": accepted[0], "probes": probes, "probe_heights": heights}
     return point, jnp.isnan(heights).sum(), found

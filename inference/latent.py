@@ -67,7 +67,8 @@ class Conditional(NamedTuple):
     def function(self, white: Array, real: Array) -> Array:
         first, second = white.reshape(2, -1)
         shifted, mean = self.g - jnp.sqrt(self.noise) * second, self.prior.values["mean"]
-        residual = (shifted - mean - self.prior.root @ first) * real
+        root = jax.lax.stop_gradient(self.prior.root)
+        residual = (shifted - mean - gaussian.coloured(self.prior.covariance, root, first)) * real
         return jnp.where(real > 0, shifted - self.noise * self._solve(residual), mean)
 
     def white(self, f: Array, normal: Array, real: Array) -> Array:

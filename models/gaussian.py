@@ -72,6 +72,21 @@ def _log_density_jvp(primals: tuple, tangents: tuple) -> tuple:
     return factored_log_density(factor, residual, real), change
 
 
+@jax.custom_jvp
+def coloured(covariance: Array, factor: Array, white: Array) -> Array:
+    """factor · white, differentiated as a function of the covariance that `factor` is of."""
+    return factor @ white
+
+
+@coloured.defjvp
+def _coloured_jvp(primals: tuple, tangents: tuple) -> tuple:
+    # The factor's own derivative would cost one more product of matrices.
+    _, factor, white = primals
+    lower = jnp.tri(len(factor)) - jnp.eye(len(factor)) / 2
+    change = (lower * whiten(factor, whiten(factor, tangents[0]).T)) @ white + tangents[2]
+    return factor @ white, factor @ change
+
+
 class Conditioned(NamedTuple):
     """A zero-mean GP given noisy values. `cross` is the prior covariance, known rows by new."""
 

@@ -48,9 +48,9 @@ def _summed_squares(a: Array, b: Array, lengthscale: Array) -> Array:
     def add(total: Array, column: tuple[Array, Array, Array]) -> tuple[Array, None]:
         return total + column[2] * (column[0][:, None] - column[1]) ** 2, None
 
-    # Unrolled, the columns fuse into one pass over the matrix.
+    # Unrolled columns fuse into one pass. With more of them, XLA repeats the pass for each use.
     columns = (a.T, b.T, 1 / lengthscale**2)
-    return jax.lax.scan(add, jnp.zeros((len(a), len(b))), columns, unroll=48)[0]
+    return jax.lax.scan(add, jnp.zeros((len(a), len(b))), columns, unroll=4)[0]
 
 
 _many_summed_squares = jax.custom_jvp(_summed_squares)

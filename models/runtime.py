@@ -19,6 +19,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _TRACING = threading.RLock()
+# Our own threads fill the cores, so XLA's splitting of each loop among them only adds waiting.
+_UNSPLIT_LOOPS = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
 
 
 class _SingleThreadedBlas:
@@ -70,7 +72,7 @@ def compiled(function: Callable[..., Any], static: tuple[int, ...] = ()) -> Call
         with _TRACING:
             return function(*arguments)
 
-    return jax.jit(traced, static_argnums=static)
+    return jax.jit(traced, static_argnums=static, compiler_options=_UNSPLIT_LOOPS)
 
 
 def to_numpy(tree: Any) -> Any:
