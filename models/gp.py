@@ -14,7 +14,7 @@ from .errors import InputError
 from .hyper import Hyper, describe_all, draw, is_inferred
 from .kernels import Kernel, Matern
 from .likelihoods import LIKELIHOODS, Likelihood, Sites, Values
-from .runtime import Array, pad_rows, padded_size
+from .runtime import Array, pad_rows, padded_size, repeat_last_row
 
 # The share of its prior variance that a latent function has as white noise, so that it factorises.
 LATENT_JITTER = 1e-8
@@ -144,9 +144,8 @@ class Observed(NamedTuple):
 
     @classmethod
     def of(cls, X: np.ndarray, y: np.ndarray, size: np.ndarray) -> "Observed":
-        rows = padded_size(len(y))
-        index = np.minimum(np.arange(rows), len(y) - 1)
-        return cls(X[index], y[index], size[index], pad_rows(np.ones(len(y)), rows))
+        real = pad_rows(np.ones(len(y)), padded_size(len(y)))
+        return cls(repeat_last_row(X), repeat_last_row(y), repeat_last_row(size), real)
 
     @property
     def cost(self) -> float:

@@ -13,7 +13,7 @@ from .errors import InputError
 from .gp import Belief, Observed, Process
 from .likelihoods import Gaussian, Values
 from .predictive import Components, Prediction, interval_ends, normal_log_density
-from .runtime import Array, compiled, in_threads, map_rows, padded_size, row_blocks, to_numpy
+from .runtime import Array, compiled, in_threads, map_rows, repeat_last_row, row_blocks, to_numpy
 
 MAX_JOINT_ROWS = 5000
 _ROWS_AT_ONCE = 2048
@@ -48,8 +48,8 @@ def _log_tilted(shared: tuple, row: tuple[Belief, Values]) -> Array:
 
 
 def _padded(rows: np.ndarray) -> np.ndarray:
-    size = next((size for size in (32, 256, 1024) if len(rows) <= size), padded_size(len(rows)))
-    return rows[np.minimum(np.arange(size), len(rows) - 1)]
+    size = next((size for size in (32, 256, 1024) if len(rows) <= size), None)
+    return repeat_last_row(rows, size)
 
 
 def semidefinite_root(covariance: np.ndarray) -> np.ndarray:
@@ -91,8 +91,7 @@ class GPPredictor:
         if not rows:
             return Belief(np.zeros(0), np.zeros((0, 0)))
         values = jax.tree.map(lambda each: each[draw], self._draws)
-        index = np.minimum(np.arange(padded_size(rows)), rows - 1)
-        mean, covariance = to_numpy(_joint_belief(self.process, values, new[index], term))
+        mean, covariance = to_numpy(_joint_belief(self.process, values, repeat_last_row(new), term))
         return Belief(mean[:rows], covariance[:rows, :rows])
 
     def predict(

@@ -1,6 +1,5 @@
 """A GP's priors in force, once its kernel and defaults have met the data."""
 
-import difflib
 import re
 from collections import Counter
 from dataclasses import replace
@@ -9,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import numpyro.distributions as dist
 
-from .errors import InputError
+from .errors import InputError, name_hint
 from .gp import GP, GPPriors
 from .hyper import Power, core_of, is_improper, log_normal, resolve
 from .kernels import DotProduct, Elementary, Kernel, Periodic, Product, Sum
@@ -41,8 +40,7 @@ class Inputs(NamedTuple):
             ]
             found = found or [j for j, sources in enumerate(self.sources) if name in sources]
             if not found:
-                close = difflib.get_close_matches(str(each), terms, n=1)
-                hint = f"Did you mean {close[0]!r}?" if close else f"They are {', '.join(terms)}."
+                hint = name_hint(each, terms)
                 raise InputError(
                     f"The kernel names {each!r}, which is not among the inputs. {hint}"
                 )

@@ -17,7 +17,7 @@ from .collapsed import log_likelihood
 from .gp import Belief, GPPriors, conditional_belief, dense_cost
 from .kernels import Kernel
 from .likelihoods import Values
-from .runtime import Array, compiled, pad_rows, padded_size, to_numpy
+from .runtime import Array, compiled, pad_rows, repeat_last_row, to_numpy
 from .summary import Summary, triangular_factor
 
 MAX_INDUCING_POINTS = 2000
@@ -34,12 +34,8 @@ def _variance(kernel: Kernel, a: Array) -> Array:
     return kernel.variance(a)
 
 
-def _padded(rows: np.ndarray) -> np.ndarray:
-    return rows[np.minimum(np.arange(padded_size(len(rows))), len(rows) - 1)]
-
-
 def covariance_between(kernel: Kernel, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return to_numpy(_covariance(kernel, _padded(a), _padded(b)))[: len(a), : len(b)]
+    return to_numpy(_covariance(kernel, repeat_last_row(a), repeat_last_row(b)))[: len(a), : len(b)]
 
 
 class InducingPoints(NamedTuple):
@@ -77,7 +73,7 @@ class InducingPoints(NamedTuple):
         _, order, rank, _ = linalg.lapack.dpstrf(covariance, tol=tolerance, lower=1)
         count = np.clip(rank, 1, min(500 * 2**strictness, MAX_INDUCING_POINTS))
         anchors = candidates[order[:count] - 1]
-        points = _padded(X[anchors])
+        points = repeat_last_row(X[anchors])
         return cls(frozen, anchors, points, pad_rows(np.ones(count), len(points))).on(
             frozen, X, y, weights
         )
@@ -98,7 +94,7 @@ class InducingPoints(NamedTuple):
         own, top = covariance_between(self.frozen, points, points), factor[:count, :count]
         root = linalg.solve_triangular(top, own, trans=1).T
         captured = np.sum(linalg.solve_triangular(np.linalg.cholesky(own), top.T, lower=True) ** 2)
-        total = weights @ to_numpy(_variance(self.frozen, _padded(X)))[: len(y)]
+        total = weights @ to_numpy(_variance(self.frozen, repeat_last_row(X)))[: len(y)]
         return self._replace(
             estimates=pad_rows(root @ factor[:count, count:], size),
             noise=np.pad(root @ root.T, (0, size - count)),

@@ -1,6 +1,5 @@
 """The priors in force for a linear model, once its defaults have met the data."""
 
-import difflib
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,7 +7,7 @@ import numpy as np
 import numpyro.distributions as dist
 from scipy import linalg
 
-from .errors import InputError
+from .errors import InputError, name_hint
 from .hyper import describe_all, format_numbers, resolve
 from .linear import Linear, Regression, Scales
 from .priors import FAMILIES, Gaussian, ScaledPrior
@@ -216,9 +215,8 @@ def _flat_columns(
             own_term = np.array(terms) == design.terms[column]
             flat |= own_term & (basis[column] != 0)
         else:
-            close = difflib.get_close_matches(str(given), design.terms, n=1)
-            hint = f" Did you mean {close[0]!r}?" if close else ""
-            raise InputError(f"unpenalized names {given!r}, which the model lacks.{hint}")
+            hint = name_hint(given, design.terms)
+            raise InputError(f"unpenalized names {given!r}, which is not among the terms. {hint}")
     return flat
 
 

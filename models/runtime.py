@@ -118,6 +118,11 @@ def pad_rows(array: Array, size: int, value: float = 0.0) -> np.ndarray:
     return padded
 
 
+def repeat_last_row(array: np.ndarray, size: int | None = None) -> np.ndarray:
+    """Pad with copies of a real row, which any formula can take. By default to `padded_size`."""
+    return array[np.minimum(np.arange(size or padded_size(len(array))), len(array) - 1)]
+
+
 def row_blocks(rows: int, size: int) -> list[slice]:
     size = max(size, 1)
     return [slice(start, min(start + size, rows)) for start in range(0, rows, size)]
@@ -140,8 +145,7 @@ def map_rows(function: Callable[..., Any], shared: Any, rows: Any, cost: float =
     shared = jax.device_put(shared) if count > 4 * size else shared
 
     def run(block: slice) -> Any:
-        index = np.minimum(np.arange(block.start, block.start + size), count - 1)
-        chosen = jax.tree.map(lambda leaf: leaf[index], rows)
+        chosen = jax.tree.map(lambda leaf: repeat_last_row(leaf[block], size), rows)
         return to_numpy(_map_block(function, not cost, shared, chosen))
 
     parts = in_threads(run, row_blocks(count, size))

@@ -118,7 +118,7 @@ BAD = {
     "one of 'gaussian'": lambda: Linear("ridge"),
     "3 × 3": lambda: priorly.fit(Linear(priors.Gaussian(cov=np.eye(4))), X, Y),
     "positive definite": lambda: priorly.fit(Linear(priors.Gaussian(cov=np.ones((3, 3)))), X, Y),
-    "which the model lacks": lambda: priorly.fit(Linear(unpenalized=["age"]), X, Y),
+    "which is not among the terms": lambda: priorly.fit(Linear(unpenalized=["age"]), X, Y),
     "expected_nonzero=3": lambda: priorly.fit(Linear(priors.Horseshoe(expected_nonzero=3)), X, Y),
     "does not apply": lambda: priorly.fit(Linear("laplace"), X, Y, sampler="exact"),
     "sampler must be": lambda: priorly.fit(Linear(), X, Y, sampler="hmc"),

@@ -43,7 +43,7 @@ def calibration(options):
 
 
 def real_tables(options):
-    columns = {name: name for name in ("table", "rows", "linear", "gp")}
+    columns = {name: name for name in ("table", "rows", "columns", "linear", "gp", "gp, s")}
     found = _run(options, "real-tables", "real_tables", count=2 if options.smoke else 40)
     tables.show("Default fits on real tables", [tables.picked(row, columns) for row in found])
 

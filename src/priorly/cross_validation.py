@@ -14,7 +14,7 @@ from priorly.models import GP, InputError, Linear, LinearPriors, Summary, likeli
 from .closed_forms import linear_mode
 from .gp_fit import GPFit
 from .linear_fit import LinearFit
-from .problems import GPProblem, design_of, require_model, sizes
+from .problems import GPProblem, design_of, refuse_exposure, require_model, sizes
 from .progress import progress_bar
 from .result import Fit
 from .views import View
@@ -121,8 +121,7 @@ def cross_validate(
     if isinstance(model, GP):
         encoding = GPProblem.of(model, table, formula, missing, **roles).encoding
     else:
-        if exposure is not None:
-            raise InputError("exposure applies to counts: use GP(likelihood='poisson').")
+        refuse_exposure(exposure)
         encoding, _ = prepare(
             table, formula, kind="linear", intercept=model.intercept, missing=missing, **roles
         )

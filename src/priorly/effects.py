@@ -1,6 +1,5 @@
 """Rows along which one input varies and the others stay typical."""
 
-import difflib
 import itertools
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from priorly.data import Encoding, Input
-from priorly.models import InputError
+from priorly.models import InputError, name_hint
 
 
 def _values(known: Input, count: int) -> Any:
@@ -23,8 +22,7 @@ def effect_grid(encoding: Encoding, name: str, by: str | None) -> pd.DataFrame:
     inputs = encoding.inputs
     for each in [name] if by is None else [name, by]:
         if each not in inputs:
-            close = difflib.get_close_matches(str(each), inputs, n=1)
-            hint = f"Did you mean {close[0]!r}?" if close else f"They are {', '.join(inputs)}."
+            hint = name_hint(each, inputs)
             raise InputError(f"{each!r} is not among the model's inputs. {hint}")
     if by == name:
         raise InputError("by must name another input than the one that varies.")

@@ -40,11 +40,15 @@ def design_of(encoding: Encoding, summary: Summary) -> Design:
     )
 
 
+def refuse_exposure(exposure: Any) -> None:
+    if exposure is not None:
+        raise InputError("exposure applies to counts: use GP(likelihood='poisson').")
+
+
 def linear_problem(
     model: Linear, data: Any, y: Any, exposure: Any = None, **options: Any
 ) -> tuple[Summarized, LinearPriors]:
-    if exposure is not None:
-        raise InputError("exposure applies to counts: use GP(likelihood='poisson').")
+    refuse_exposure(exposure)
     table = summarize(data, y, intercept=model.intercept, **options)
     if not (table.encoding.columns or table.encoding.intercept):
         raise InputError("The model has no intercept and no inputs, so there is nothing to fit.")

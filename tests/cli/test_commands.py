@@ -6,6 +6,7 @@ import sys
 
 import pandas as pd
 import pytest
+from distributed import LocalCluster
 from numpy.testing import assert_allclose
 from simulated import regression, wave
 
@@ -71,6 +72,19 @@ def test_a_gp(run):
     facts = json.loads(run("fit", "wave.csv", "y ~ x", "--model", "gp", "--json")[1])
     assert facts["passed"]
     assert facts["summary"][0]["parameter"] == "lengthscale[x]"
+
+
+@pytest.mark.slow
+def test_a_scheduler_gives_the_local_posterior(run, tmp_path):
+    command = ("fit", str(tmp_path / "data.csv"), "y ~ .", "--sampler", "exact", "--json")
+    options = {"n_workers": 1, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(host="127.0.0.1", **options) as cluster:
+        remote = run(*command, "--scheduler", cluster.scheduler_address)
+        assert cluster.scheduler.n_tasks > 0
+    means = (
+        [row["mean"] for row in json.loads(out)["summary"]] for _, out, _ in (remote, run(*command))
+    )
+    assert_allclose(*means, rtol=1e-8)
 
 
 @pytest.mark.filterwarnings("ignore::priorly.FailedChecksWarning")
