@@ -11,7 +11,7 @@ from priorly.models import Array, InputError, compiled, to_numpy
 from .chains import Chains, Records
 from .diagnostics import MAX_DIVERGENT_SHARE, Convergence
 from .emulator import Emulator
-from .jumps import Jumps
+from .jumps import Jumps, Rates
 from .mixture import Component, Mixture, refit, reweighted
 from .samplers import NUTS, Metropolis, Progress, Sampler
 from .slicing import Point
@@ -20,10 +20,10 @@ from .transition import Context, State, Transition
 
 MAX_MODES = 16
 _MAX_FITTED = 16
-_EXPLORING = np.array([1.0, 1.0, 0.5, 0.5])
+_EXPLORING = Rates()
 # Where a density is costly, one jump a draw gives the most effective draws a second.
-_THRIFTY = np.array([1.0, 0.0, 0.04, 0.02])
-_SEARCHING = np.array([1.0, 0.0, 0.5, 0.2])
+_THRIFTY = Rates(second_jump=0.0, redraw=0.04, swap=0.02)
+_SEARCHING = Rates(second_jump=0.0, swap=0.2)
 _INFLATED_SHARE = 0.12
 
 
@@ -92,7 +92,7 @@ class DensityRun:
             Component(0.04, jumps.prior_centre, np.diag(jumps.prior_scale**2)),
         ]
 
-    def _context(self, rates: np.ndarray, inflated_share: float, adaptation: float) -> Context:
+    def _context(self, rates: Rates, inflated_share: float, adaptation: float) -> Context:
         target, jumps, rate = self.landscape.target, self.landscape.jumps, np.float64(adaptation)
         if jumps is None:
             single = Mixture.of(self._fitted)
@@ -100,7 +100,6 @@ class DensityRun:
         proposal = Mixture.of(
             self._proposal(jumps, inflated_share), _MAX_FITTED + 8 + MAX_MODES + 1
         )
-        rates = rates * [1, self._emulator is None, 1, 1]
         jumps = jumps._replace(rates=rates, emulator=self._emulator)
         return Context(target, proposal, Mixture.of(self._fitted, _MAX_FITTED), jumps, rate)
 
@@ -138,9 +137,10 @@ class DensityRun:
             return 50
         if self._is_cheap:
             return 400
-        if self.cost > 2e-2 and not isinstance(self._sampler, Metropolis):
+        if self.cost > 5e-3 and not isinstance(self._sampler, Metropolis):
             return 100
-        return 250 if self._emulator is None else 100 + 25 * self._dimension
+        is_rehearsed = self._emulator is not None and isinstance(self._sampler, Metropolis)
+        return 100 + 25 * self._dimension if is_rehearsed else 250
 
     def warm_up(self, count: int | None, progress: Progress) -> int:
         count = self._usual_warm_up() if count is None else count

@@ -29,7 +29,8 @@ from .driver import Sampled, sample
 from .exact_tests import check_quantiles, check_scores, map_draws, spaced
 from .gp_starts import Starts
 from .gp_tuning import fit_sites, posterior_modes
-from .latent import LatentTarget
+from .jumps import MAX_JUMPING_DIMENSION
+from .latent import LatentTarget, Stretch
 from .mixture import Component
 from .modes import Mode
 from .samplers import NUTS, Auto, Elliptical, Exact, Metropolis, Sampler, Settings, Surrogate
@@ -39,8 +40,6 @@ from .target import Target
 from .verdict import Check, Verdict
 
 GP_SAMPLERS = ("metropolis", "nuts", "elliptical", "surrogate")
-# Independent jumps are rarely accepted in more dimensions than this.
-_MAX_JUMPING_DIMENSION = 16
 
 
 @jax.tree_util.register_dataclass
@@ -161,7 +160,9 @@ def sample_gp(
         sites = fit_sites(process, starts)
         modes = posterior_modes(stand_in(process, sites), starts, rng)
         moving, modes[0] = follow_hyperparameters(process, sites, modes[0])
-        target = LatentTarget(process, moving)
+        stretch = Stretch(starts.marks("amplitude"), starts.marks("mean"))
+        separable = process.priors.likelihood is likelihoods.Bernoulli
+        target = LatentTarget(process, moving, stretch if separable and np.any(stretch) else None)
         cost = 2 * cost + 5e-5 if dimension else cost / 10 + 5e-5
     landscape = Landscape(target, _components(modes), cost, starts.jumps() if dimension else None)
 
@@ -170,7 +171,7 @@ def sample_gp(
 
     if not isinstance(sampler, Auto):
         run = DensityRun(landscape, sampler, settings.num_chains, rng)
-    elif dimension > _MAX_JUMPING_DIMENSION:
+    elif dimension > MAX_JUMPING_DIMENSION:
         run = with_nuts(landscape)
     else:
         first = Metropolis() if dimension else Elliptical()

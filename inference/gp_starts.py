@@ -83,12 +83,16 @@ class Starts:
                 position[self._places[name]] = _unconstrained(prior, values[name]).ravel()
         return np.where(np.isfinite(position), position, self.centre)
 
+    def marks(self, parameter: str) -> np.ndarray:
+        """One at each coordinate of this parameter, in whichever kernel, and zero elsewhere."""
+        marks = np.zeros(len(self.centre))
+        for name, at in self._places.items():
+            marks[at] = name.endswith(parameter)
+        return marks
+
     def jumps(self) -> Jumps:
         """Lengthscales may swap with one another, which is how correlated inputs trade places."""
-        scales = [at for name, at in self._places.items() if name.endswith("lengthscale")]
-        return Jumps(
-            np.ones(4), self.centre, self.scale, np.concatenate([np.zeros(0, int), *scales])
-        )
+        return Jumps(self.centre, self.scale, np.flatnonzero(self.marks("lengthscale")))
 
     def everywhere(self, process: Process, rng: np.random.Generator) -> np.ndarray:
         """The prior's centre, a ladder of lengthscales, likely periods, and prior draws."""

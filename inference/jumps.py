@@ -15,29 +15,42 @@ from .mixture import DEGREES_OF_FREEDOM, Mixture, student_t
 from .rehearsal import rehearsal_noise, rehearsed
 from .slicing import Evaluate, Point, choose
 
-# Two draws from the mixture, a redraw of one coordinate from about its prior, and a swap.
-_KINDS = np.array([0, 0, 1, 2])
+# Independent jumps are rarely accepted in more dimensions than this.
+MAX_JUMPING_DIMENSION = 16
+_MIXTURE, _REDRAW, _SWAP = range(3)
+
+
+class Rates(NamedTuple):
+    """The chance of trying each move in a transition."""
+
+    jump: float = 1.0
+    second_jump: float = 1.0
+    redraw: float = 0.5
+    swap: float = 0.5
 
 
 class Jumps(NamedTuple):
-    """`rates` is the chance of trying each of the four moves in a transition.
-
-    With an emulator the second must be zero, since only the first move is rehearsed.
-    """
-
-    rates: Array
     prior_centre: Array
     prior_scale: Array
     swappable: Array
+    rates: Rates = Rates()
     emulator: Emulator | None = None
+
+    def moves(self) -> list[tuple[int, Array]]:
+        """Each move's kind and chance. In many dimensions, redraws do the work of jumps."""
+        size, rates = len(self.prior_centre), self.rates
+        if size > MAX_JUMPING_DIMENSION and self.emulator is None:
+            return [(_MIXTURE, rates.jump), *[(_REDRAW, 1.0)] * size, (_SWAP, 1.0)]
+        second = [(_MIXTURE, rates.second_jump)] * (self.emulator is None)
+        return [(_MIXTURE, rates.jump), *second, (_REDRAW, rates.redraw), (_SWAP, rates.swap)]
 
 
 def jump_noise(
     rng: np.random.Generator, count: int, dimension: int, jumps: Jumps
 ) -> dict[str, np.ndarray]:
     noise = {
-        "jump_uniforms": rng.random((count, len(_KINDS), 4)),
-        "jump_student": student_t(rng, (count, len(_KINDS), dimension)),
+        "jump_uniforms": rng.random((count, len(jumps.moves()), 4)),
+        "jump_student": student_t(rng, (count, len(jumps.moves()), dimension)),
     }
     return noise if jumps.emulator is None else noise | rehearsal_noise(rng, count, dimension)
 
@@ -101,7 +114,8 @@ def jump_moves(
         wanted = (uniforms[0] < rate) & (kind < len(kinds))
         return jax.lax.cond(wanted, attempt, skip, point, kind, student, uniforms)
 
-    moves = (jumps.rates, _KINDS, noise["jump_student"], noise["jump_uniforms"])
+    each_kind, rates = map(jnp.array, zip(*jumps.moves(), strict=True))
+    moves = (rates, each_kind, noise["jump_student"], noise["jump_uniforms"])
     outcomes: Any
     point, outcomes = jax.lax.scan(maybe, current, moves)
     accepted, probes, heights = outcomes

@@ -16,7 +16,7 @@ import numpy as np
 from priorly.models import Array, FlatModel, GPPriors, Process, gaussian
 
 from .sites import MovingSites
-from .slicing import UNIFORMS_PER_SLICE, Point, slice_ellipse
+from .slicing import UNIFORMS_PER_SLICE, Point, slice_ellipse, slice_line
 from .target import Target
 
 _FUNCTION_STEPS = 10
@@ -86,6 +86,32 @@ def log_likelihood(process: Process, f: Array, values: dict[str, Array]) -> Arra
     return jnp.where(data.real > 0, each, 0.0).sum()
 
 
+class Stretch(NamedTuple):
+    """Multiplies the amplitudes, the mean and so f by one factor. Each field marks coordinates.
+
+    Separable classes hardly notice, so this leaves the large amplitudes where other moves stick.
+    """
+
+    log_amplitudes: Array
+    mean: Array
+
+    def moved(
+        self, process: Process, prior: Prior, f: Array, uniforms: Array
+    ) -> tuple[Prior, Array]:
+        white = gaussian.whiten(prior.root, f - prior.values["mean"])
+
+        def point(log_factor: Array, at: Prior) -> Point:
+            f = at.values["mean"] + at.root @ white
+            log_density = at.log_density + log_likelihood(process, f, at.values)
+            return Point(log_factor, log_density + log_factor * self.mean.sum(), (at, f))
+
+        def evaluate(log_factor: Array) -> Point:
+            position = prior.position * jnp.exp(log_factor * self.mean)
+            return point(log_factor, Prior.at(process, position + log_factor * self.log_amplitudes))
+
+        return slice_line(evaluate, point(jnp.zeros(()), prior), 3.0, uniforms)[0].cache
+
+
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class LatentTarget(Target):
@@ -93,6 +119,7 @@ class LatentTarget(Target):
 
     process: Process
     sites: MovingSites
+    stretch: Stretch | None = None
 
     def conditional(self, prior: Prior) -> Conditional:
         sites = self.sites.at(prior.position)
@@ -128,6 +155,8 @@ class LatentTarget(Target):
         return {
             "white": rng.standard_normal((count, _FUNCTION_STEPS, len(self.first_latent()))),
             "white_angles": rng.random((count, _FUNCTION_STEPS, UNIFORMS_PER_SLICE)),
+            "stretch_offsets": rng.random((count, UNIFORMS_PER_SLICE)),
+            "stretch_normals": rng.standard_normal((count, 2, len(self.process.data.y))),
         }
 
     def move_latent(
@@ -136,6 +165,12 @@ class LatentTarget(Target):
         """Elliptical slice for f, on the ellipse of its Gaussian approximation."""
         conditional, f = point.cache
         real, size = self.process.data.real, len(latent)
+        if self.stretch is not None:
+            prior, f = self.stretch.moved(
+                self.process, conditional.prior, f, noise["stretch_offsets"]
+            )
+            conditional = self.conditional(prior)
+            latent = conditional.white(f, noise["stretch_normals"], real)
         # f is affine in η, so both go round the ellipse together and no step solves a system.
         whites = jnp.vstack([jnp.zeros(size), noise["white"]])
         pairs = jnp.hstack([whites, jax.vmap(conditional.function, (0, None))(whites, real)])

@@ -11,10 +11,14 @@ from priorly.models import Array
 
 from .mixture import Mixture, pick
 
+# Latent variables are white already, so a longer trajectory would only come back round.
+_LATENT_LENGTH = 2.2
+
 
 def nuts_noise(rng: np.random.Generator, count: int, dimension: int) -> dict[str, np.ndarray]:
     return {
         "component": rng.random(count),
+        "shorten": rng.random(count),
         "momentum": rng.standard_normal((count, dimension)),
         "key": rng.integers(2**32, size=(count, 2), dtype=np.uint32),
     }
@@ -46,6 +50,11 @@ def nuts_move(
         at, latent_at = unwhitened(white)
         return -log_density(at, latent_at) - log_share(at)
 
+    depth: Array = max_tree_depth
+    if len(latent):
+        # An occasional short step frees a chain from where the stand-ins fit worst.
+        step_size = jnp.where(noise["shorten"] < 0.1, step_size / 2, step_size)
+        depth = jnp.minimum(jnp.ceil(jnp.log2(_LATENT_LENGTH / step_size + 1)).astype(int), depth)
     start, leapfrog = velocity_verlet(potential, euclidean_kinetic_energy)
     tree = build_tree(
         leapfrog,
@@ -54,7 +63,7 @@ def nuts_move(
         jnp.ones(size + len(latent)),
         step_size,
         jax.random.wrap_key_data(noise["key"], impl="threefry2x32"),
-        max_tree_depth=max_tree_depth,
+        max_tree_depth=(depth, max_tree_depth),
     )
     moved, moved_latent = unwhitened(tree.z_proposal)
     stats = {

@@ -3,12 +3,13 @@ import numpyro.distributions as dist
 import pytest
 import reference
 from monte_carlo import assert_matches_posteriordb, assert_mean, assert_quantile, draws_of, errors
-from scipy import special, stats
+from scipy import linalg, special, stats
+from scipy.spatial import distance
 from simulated import wave
 
 import priorly
 from priorly import GP, kernels, likelihoods, priors
-from priorly.inference import density_run, latent
+from priorly.inference import density_run, jumps, latent
 from priorly.models import numerics
 
 slow = pytest.mark.slow
@@ -223,24 +224,57 @@ def test_emulated_jumps_match_a_dense_grid(monkeypatch):
     assert error < 4.5
 
 
+@slow
+def test_emulated_jumps_in_six_dimensions_match_importance_sampling():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(130, 4))
+    y = np.sin(2 * X[:, 0]) + 0.3 * X[:, 1] + 0.3 * rng.normal(size=130)
+    kernel = kernels.SquaredExponential(lengthscale=dist.LogNormal(1, 1.5), amplitude=AMPLITUDE)
+    fit = priorly.fit(GP(kernel, sigma=SIGMA, mean=0), X, y)
+    draws = np.log(np.dstack([draws_of(fit, n) for n in ("lengthscale", "amplitude", "sigma")]))
+
+    def log_density(logs):
+        scaled, (amplitude, sigma) = X / np.exp(logs[:4]), np.exp(logs[4:])
+        K = amplitude**2 * np.exp(-0.5 * distance.cdist(scaled, scaled, "sqeuclidean"))
+        root = np.linalg.cholesky(K + sigma**2 * np.eye(len(y)))
+        white = linalg.solve_triangular(root, y, lower=True)
+        return -white @ white / 2 - np.log(root.diagonal()).sum()
+
+    # The draws only place the proposal, which is much wider than they are.
+    pooled = draws.reshape(-1, 6)
+    proposal = stats.multivariate_t(pooled.mean(axis=0), 1.5 * np.cov(pooled.T), df=4, seed=1)
+    points = proposal.rvs(30_000)
+    log_prior = stats.norm([1, 1, 1, 1, 0, -1.5], [1.5] * 4 + [1, 1.25]).logpdf(points).sum(axis=1)
+    points, log_prior = points[log_prior > -60], log_prior[log_prior > -60]
+    with numerics():
+        heights = [log_density(each) for each in points]
+    weights = special.softmax(heights + log_prior - proposal.logpdf(points))
+    assert fit.sampled.sampler == "metropolis"
+    assert fit.check().passed
+    for power in (1, 2):
+        values = (points - proposal.loc) ** power
+        mean = weights @ values
+        error = np.sqrt(weights**2 @ (values - mean) ** 2)
+        assert_mean((draws - proposal.loc) ** power, mean, error)
+
+
 def _latent_expectations(likelihood, X, y, size):
-    """Log lengthscale, log amplitude and f, by weighting a million prior draws."""
-    rng = np.random.default_rng(1)
-    logs = rng.normal([-1, 0], 0.5, (1000, 2))
-    K = np.exp(2 * logs[:, 1:, None] - 0.5 * ((X - X.T) / np.exp(logs[:, :1, None])) ** 2)
-    logs_by_draw = np.repeat(logs, 1000, axis=0)
-    f = (
-        rng.normal(size=(1000, 1000, len(y))) @ np.linalg.cholesky(K + 1e-9 * np.eye(len(y))).mT
-    ).reshape(-1, len(y))
+    """Log lengthscales, log amplitude, the mean and f, by weighting a million prior draws."""
+    rng, columns = np.random.default_rng(1), X.shape[1]
+    hyper = rng.normal([-1] * columns + [0, 0.5], 0.5, (10_000, columns + 2))
+    squares = ((X[:, None] - X) ** 2 @ np.exp(-2 * hyper[:, :-2]).T).T
+    K = np.exp(2 * hyper[:, -2, None, None] - squares / 2) + 1e-9 * np.eye(len(y))
+    f = rng.normal(size=(len(K), 100, len(y))) @ np.linalg.cholesky(K).mT + hyper[:, -1:, None]
+    f = f.reshape(-1, len(y))
     log_likelihood = {
         "bernoulli": lambda: special.log_expit((2 * y - 1) * f),
         "poisson": lambda: y * f - size * np.exp(f),
         "student_t": lambda: -2 * np.log1p((y - f) ** 2 / 0.75),
         "gaussian": lambda: -2 * (y - f) ** 2,
     }[likelihood]().sum(axis=1)
-    weights, values = special.softmax(log_likelihood), np.hstack([logs_by_draw, f])
+    weights, values = special.softmax(log_likelihood), np.hstack([hyper.repeat(100, axis=0), f])
     mean = weights @ values
-    by_hyperparameters = (weights[:, None] * (values - mean)).reshape(1000, 1000, -1).sum(axis=1)
+    by_hyperparameters = (weights[:, None] * (values - mean)).reshape(len(K), 100, -1).sum(axis=1)
     return mean, np.sqrt((by_hyperparameters**2).sum(axis=0))
 
 
@@ -252,17 +286,20 @@ LATENT = {
 }
 
 
-def _check_latent(likelihood, sampler):
-    (options, y), X = LATENT[likelihood], np.linspace(0, 1, 5)[:, None]
+def _check_latent(likelihood, sampler, columns=1):
+    options, y = LATENT[likelihood]
+    X = np.linspace(0, 1, 5)[:, None] ** np.arange(1, columns + 1) / np.sqrt(columns)
     exposure = np.array([1, 2, 0.5, 1, 3]) if likelihood == "poisson" else None
     kernel = kernels.SquaredExponential(
         lengthscale=dist.LogNormal(-1, 0.5), amplitude=dist.LogNormal(0, 0.5)
     )
-    fit = priorly.fit(GP(kernel, mean=0, **options), X, y, sampler=sampler, exposure=exposure)
+    model = GP(kernel, mean=dist.Normal(0.5, 0.5), **options)
+    fit = priorly.fit(model, X, y, sampler=sampler, exposure=exposure)
     draws = np.dstack(
         [
             np.log(draws_of(fit, "lengthscale")),
             np.log(draws_of(fit, "amplitude")),
+            draws_of(fit, "mean"),
             draws_of(fit, "f"),
         ]
     )
@@ -276,21 +313,21 @@ def test_latent_posteriors_match_importance_sampling(likelihood, sampler):
     _check_latent(likelihood, sampler)
 
 
+@slow
+def test_a_latent_posterior_with_too_many_lengthscales_for_jumps():
+    _check_latent("bernoulli", "auto", columns=16)
+
+
 @pytest.mark.parametrize(
     "likelihood", ["gaussian", *(pytest.param(name, marks=slow) for name in list(LATENT)[:3])]
 )
 def test_surrogate_data_and_the_priors_ellipse_are_right_without_help(likelihood, monkeypatch):
     """The fitted moves are so good that they would hide a fault in these."""
     for rates in ("_EXPLORING", "_SEARCHING", "_THRIFTY"):
-        monkeypatch.setattr(density_run, rates, np.zeros(4))
+        monkeypatch.setattr(density_run, rates, jumps.Rates(0.0, 0.0, 0.0, 0.0))
 
-    def no_steps(self, rng, count):
-        return {
-            "white": np.zeros((count, 0, len(self.first_latent()))),
-            "white_angles": np.zeros((count, 0, 4)),
-        }
-
-    monkeypatch.setattr(latent.LatentTarget, "latent_noise", no_steps)
+    monkeypatch.setattr(latent, "_FUNCTION_STEPS", 0)
+    monkeypatch.setattr(latent.Stretch, "moved", lambda self, process, prior, f, _: (prior, f))
     _check_latent(likelihood, "surrogate")
 
 
