@@ -25,13 +25,14 @@ from .gp import sample_gp
 from .gp_starts import Starts
 from .gp_tuning import modes_near, posterior_modes, values_at
 from .modes import Mode
+from .overlooked import with_overlooked_input
 from .samplers import Progress, Settings
 from .verdict import Check, Verdict
 
 MAX_EXACT_ROWS = 1500
 MAX_LATENT_ROWS = 3000
 MAX_ERROR = 0.1  # in predictive sds
-_PILOT_ROWS, _TEST_ROWS = 320, 2000
+_PILOT_ROWS, _TEST_ROWS, _RESIDUAL_ROWS = 320, 2000, 20_000
 _MAX_STRICTNESS, _MAX_BUILDS = 3, 9
 
 
@@ -64,6 +65,10 @@ def _subset(X: np.ndarray, count: int) -> np.ndarray:
         clusters.append(near[np.argpartition(distances, size)[:size]])
     rows = np.concatenate([*clusters, order[:count]])
     return rows[np.sort(np.unique(rows, return_index=True)[1])][:count]
+
+
+def _as_draws(values: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    return {name: each[None] for name, each in values.items()}
 
 
 @dataclass
@@ -124,11 +129,40 @@ class _Search:
                 generous and self.kind != "inducing",
                 not process.data.covers(self.priors, draws),
             )
-            if generous or was_generous:
-                continue
-            if self.error(process.data, draws) < 0.7 * MAX_ERROR or not self.can_grow(process.data):
+            if not (generous or was_generous):
+                break
+        return process, modes
+
+    def enlarge(
+        self, process: Process, modes: list[Mode], starts: Starts, progress: Progress
+    ) -> tuple[Process, list[Mode]]:
+        """Until its error leaves the verdict a margin."""
+        while self.can_grow(process.data):
+            draws = self.around(modes, 1.3)
+            if self.error(process.data, draws) < 0.7 * MAX_ERROR:
                 break
             self.strictness += 1
+            process, modes = self.settle(modes, draws, starts, progress)
+        return process, modes
+
+    def recover_inputs(
+        self, process: Process, modes: list[Mode], starts: Starts, progress: Progress
+    ) -> tuple[Process, list[Mode]]:
+        """Give ignored inputs a short lengthscale in turn, for as long as the evidence rises."""
+        rows = np.random.default_rng(0).permutation(len(self.y))[:_RESIDUAL_ROWS]
+        X, y, weights = self.X[rows], self.y[rows], self.weights[rows]
+        for _ in range(X.shape[1] if self.kind == "inducing" else 0):
+            values = values_at(self.priors, modes[0].position)
+            fitted = GPPredictor(process, _as_draws(values)).predict(X, weights, 0.5, "latent")
+            residuals = (y - fitted.mean) * np.sqrt(weights)
+            if (changed := with_overlooked_input(self.priors, values, X, residuals)) is None:
+                break
+            start = modes[0]._replace(position=starts.at(changed))
+            other, found = self.settle([start], _as_draws(changed), starts, progress)
+            gain = found[0].log_density - modes[0].log_density
+            if not gain + other.data.log_jacobian - process.data.log_jacobian > 0:
+                break
+            process, modes = other, found
         return process, modes
 
     def error(self, data: Any, draws: dict[str, np.ndarray]) -> float:
@@ -182,6 +216,8 @@ def sample_approximate_gp(
     draws = search.around(modes, 0.5)
     for resampled in range(3):
         process, modes = search.settle(modes, draws, starts, settings.progress)
+        for improve in (search.recover_inputs, search.enlarge):
+            process, modes = improve(process, modes, starts, settings.progress)
         sampled = sample_gp(process, starts, len(y), labels, settings, modes)
         pooled = {
             name: each.reshape(-1, *each.shape[2:]) for name, each in sampled.posterior.items()

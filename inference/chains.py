@@ -46,7 +46,7 @@ class Chains:
         self.step, self.states = step, list(states)
         self._rngs = rng.spawn(len(states))
         # Blocks are short enough to show progress and to heed an interrupt.
-        self._block = 250 if cost < 1e-4 else 50 if cost < 5e-3 else 10
+        self._block = 500 if cost < 3e-5 else 250 if cost < 1e-4 else 50 if cost < 5e-3 else 10
 
     def advance(
         self, context: Any, count: int, stage: str, progress: Progress, thin: int = 1

@@ -7,7 +7,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
-from jax.scipy.linalg import solve_triangular
 from numpyro.distributions import biject_to
 
 from priorly.models import (
@@ -177,9 +176,9 @@ class GibbsStep:
 
         if self.solver == "cholesky":
             variances = self._variances(state, scale, noise)
-            root = gaussian.cholesky(context.gram + jnp.diag((sigma / scale) ** 2 / variances))
-            white = gaussian.whiten(root, spectrum.projected @ context.rows)
-            weights = solve_triangular(root, white + sigma * noise["weights"], lower=True, trans=1)
+            precision = context.gram + jnp.diag((sigma / scale) ** 2 / variances)
+            shift = spectrum.projected @ context.rows
+            weights = gaussian.draw_by_precision(precision, shift, sigma * noise["weights"])
         else:
             weights = jnp.sqrt(variances) * spectrum.weights(sigma, scale, noise["weights"])
         flat = context.flat_block.draw(weights, sigma, noise["flat"])

@@ -141,7 +141,7 @@ def sample_linear(problem: Compressed, settings: Settings) -> Sampled:
     family, sampler, chains = problem.priors.family, settings.sampler, settings.num_chains
     settings.require_one_of(linear_samplers(family), f"a linear model with the {family} prior")
     region, rng = locate_scales(problem), np.random.default_rng(settings.seed)
-    exact = LinearPosterior(problem, region) if problem.is_gaussian else None
+    exact = LinearPosterior(problem, region, rough=True) if problem.is_gaussian else None
     if exact is not None and isinstance(sampler, Exact):
         count = settings.num_samples or 1000
         draws = exact.sample(rng, chains * count)

@@ -10,6 +10,8 @@ from .runtime import Array
 
 # The least noise variance, as a share of the prior variance, at which Cholesky stays reliable.
 JITTER = 1e-10
+# From JAX 0.12 at least, a loop without LAPACK calls becomes one kernel: faster at these sizes.
+_MAX_INLINED = 12
 
 
 def with_noise(covariance: Array, variance: Array, real: Array) -> Array:
@@ -34,6 +36,25 @@ def whiten(factor: Array, values: Array) -> Array:
 def solve(factor: Array, values: Array) -> Array:
     """K⁻¹ values, given the Cholesky factor of K."""
     return solve_triangular(factor, whiten(factor, values), lower=True, trans=1)
+
+
+def draw_by_precision(precision: Array, shift: Array, noise: Array) -> Array:
+    """Standard normal `noise`, turned into a draw from N(precision⁻¹ shift, precision⁻¹)."""
+    size = len(shift)
+    if size > _MAX_INLINED:
+        root = cholesky(precision)
+        return solve_triangular(root, whiten(root, shift) + noise, lower=True, trans=1)
+
+    def eliminate(rest: Array, j: Array) -> tuple[Array, Array]:
+        row = rest[j] * jax.lax.rsqrt(rest[j, j])
+        return rest - row[:size, None] * row, row
+
+    def substitute(rest: Array, j: Array) -> tuple[Array, Array]:
+        value = rest[j] / upper[j, j]
+        return rest - upper[:, j] * value, value
+
+    upper = jax.lax.scan(eliminate, jnp.column_stack([precision, shift]), jnp.arange(size))[1]
+    return jax.lax.scan(substitute, upper[:, -1] + noise, jnp.arange(size), reverse=True)[1]
 
 
 def inverse(factor: Array) -> Array:

@@ -117,6 +117,12 @@ class InducingPoints(NamedTuple):
         return bool(np.abs(roughness(now) - roughness(self.frozen)).mean() < 0.3)
 
     @property
+    def log_jacobian(self) -> float:
+        """What turns `log_evidence` into a density of y, which other points can be compared by."""
+        count = len(self.anchors)
+        return np.linalg.slogdet(self.noise[:count, :count])[1] / 2
+
+    @property
     def description(self) -> str:
         return f"{len(self.anchors)} inducing points"
 

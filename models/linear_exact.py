@@ -44,10 +44,12 @@ class LinearPosterior:
     """A mixture over nodes of sigma and the scale.
 
     Known scales give one normal node, a conjugate sigma one Student-t node, and any other priors
-    the nodes of a quadrature.
+    the nodes of a quadrature. A `rough` one keeps only enough of those to test draws against.
     """
 
-    def __init__(self, problem: Compressed, region: Region | None = None) -> None:
+    def __init__(
+        self, problem: Compressed, region: Region | None = None, rough: bool = False
+    ) -> None:
         if not problem.is_gaussian:
             raise InputError(
                 f"The {problem.priors.family} prior has no closed form. "
@@ -62,8 +64,9 @@ class LinearPosterior:
             shape, rate = self._updated(*self._prior)
             self.df, values = 2 * shape, {"sigma": np.sqrt(rate / shape)}
         elif self.scales.inferred():
-            kept = self.quadrature.weights > 1e-13
-            self._weights = self.quadrature.weights[kept]
+            weights = self.quadrature.thinned_weights() if rough else self.quadrature.weights
+            kept = weights > 1e-13
+            self._weights = weights[kept]
             values = {name: nodes[kept] for name, nodes in self.quadrature.values.items()}
         self._sigma, self._scale = self._columns(values, len(self._weights))
 

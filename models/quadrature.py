@@ -115,6 +115,18 @@ class Quadrature:
                 break
         return grid
 
+    def thinned_weights(self) -> np.ndarray:
+        """Zero at all but the fewest evenly spaced nodes that give the total to six digits."""
+        for stride in (4, 2):
+            weights, kept = (
+                np.zeros_like(self._cube),
+                (slice(None, None, stride),) * len(self.names),
+            )
+            weights[kept] = self._cube[kept] * stride ** len(self.names)
+            if abs(weights.sum() - 1) < 1e-6:
+                return weights.ravel() / weights.sum()
+        return self.weights
+
     @property
     def _cube(self) -> np.ndarray:
         return self.weights.reshape((self.size,) * len(self.names))

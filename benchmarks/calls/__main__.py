@@ -3,7 +3,7 @@
 from .. import jobs, tables
 
 LIMIT = 240
-SMALL = {"linear": 2000, "gp": 25, "optimisation": 20}
+SMALL = {"linear": 2000, "gp": 25, "optimisation": 20, "commands": 10_000}
 
 
 def _run(options, name, function, **arguments):

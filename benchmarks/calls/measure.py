@@ -1,6 +1,9 @@
 """Time each call that a user makes around a fit."""
 
 import dataclasses
+import functools
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -86,6 +89,33 @@ def optimisation(rows):
         "recommend": lambda: priorly.recommend(space, trials, minimize="y"),
     }
     return _timings(calls)
+
+
+def commands(rows):
+    """Each in a new process. The trials are a five-hundredth as many as the rows."""
+    lines = [
+        "fit table.csv y~. --model laplace --out fit.nc",
+        "predict fit.nc table.csv",
+        "report fit.nc --out report.html",
+        "suggest trials.csv --space space.toml --minimize y",
+    ]
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        datasets.frame(*datasets.sparse_linear(rows, 20)).to_csv(folder / "table.csv", index=False)
+        trials = datasets.frame(*datasets.smooth_function(rows // 500, 2))
+        trials.to_csv(folder / "trials.csv", index=False)
+        (folder / "space.toml").write_text(
+            "x0 = {low = -2.0, high = 2.0}\nx1 = {low = -2.0, high = 2.0}\n"
+        )
+        run = functools.partial(subprocess.run, cwd=folder, check=True, capture_output=True)
+        yield from _timings(
+            {
+                f"priorly {words[0]}": functools.partial(
+                    run, [sys.executable, "-m", "priorly", *words]
+                )
+                for words in map(str.split, lines)
+            }
+        )
 
 
 def _median_milliseconds(call):

@@ -12,7 +12,8 @@ from sklearn.linear_model import Lasso, Ridge
 from sklearn.preprocessing import StandardScaler
 
 import priorly
-from priorly import Linear, priors
+from priorly import Linear, models, priors
+from priorly.problems import linear_problem
 
 
 @given(st.integers(2, 25), st.sampled_from([1, 3, 20]), st.integers(0, 1000))
@@ -105,6 +106,25 @@ def test_quadrature_matches_dense_integration(columns):
     assert_mean(draws["sigma"][None], np.sum(sigma * density) / density.sum())
     assert_mean(draws["coef"][None], exact.mean)
     assert_mean((draws["coef"][None] - exact.mean) ** 2, np.diag(exact.cov))
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(4, 3), (10, 20), (30, 3), (400, 3)])
+@models.numerics()
+def test_rough_quantiles_err_by_far_less_than_any_monte_carlo_error(rows, columns):
+    table, in_force = linear_problem(Linear(), *regression(rows, columns))
+    problem, each = models.Compressed.of(in_force, table.summary), np.eye(columns + 1)
+    fine, rough = (models.LinearPosterior(problem, rough=r).marginals(each) for r in (False, True))
+    for prob in (0.1, 0.5, 0.9):
+        assert_allclose(fine.weights @ fine.each_at(rough.quantile(prob))[1], prob, atol=1e-4)
+
+
+@pytest.mark.parametrize("size", [1, 5, 12, 13])
+@models.numerics()
+def test_a_draw_by_precision_is_the_same_with_and_without_lapack(size):
+    rng = np.random.default_rng(size)
+    A, (shift, noise) = rng.normal(size=(30, size)) * np.logspace(0, 6, size), rng.random((2, size))
+    expected = np.linalg.solve(A.T @ A, shift) + np.linalg.solve(linalg.cholesky(A.T @ A), noise)
+    assert_allclose(models.gaussian.draw_by_precision(A.T @ A, shift, noise), expected, rtol=1e-9)
 
 
 def test_unpenalized_terms_and_weights_match_dense_algebra():

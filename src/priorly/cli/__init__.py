@@ -1,8 +1,10 @@
 """The command line. Each command imports what it needs, so that `--help` is instant."""
 
+import gc
 import io
 import sys
 import warnings
+from importlib import import_module
 
 import typer
 
@@ -30,6 +32,14 @@ for command in (
     app.command()(command)
 
 
+def _import_libraries() -> None:
+    """Imports leave little garbage, and looking for it, then and at exit, slows a small job."""
+    gc.disable()
+    import_module("priorly.fitting")
+    gc.freeze()
+    gc.enable()
+
+
 def _prepare() -> None:
     from priorly import InputError, enable_compilation_cache
 
@@ -46,6 +56,7 @@ def main() -> None:
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     if len(sys.argv) < 2 or "--help" in sys.argv:
         app()
+    _import_libraries()
     from priorly import InputError
 
     _prepare()
