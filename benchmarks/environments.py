@@ -16,7 +16,7 @@ REQUIREMENTS = {
     "pymc": ["pymc", "nutpie", "numba>=0.65", "bambi"],
     "numpyro": ["numpyro", "blackjax", "arviz-stats", "pandas"],
     "sklearn": ["scikit-learn", "pandas", "pyarrow"],
-    "stan": ["cmdstanpy>=1.3", "arviz-stats"],
+    "stan": ["cmdstanpy>=2", "arviz-stats"],
 }
 
 

@@ -86,6 +86,24 @@ def _sliced(model: FlatModel, position: Array, directions: Array, uniforms: Arra
     return jax.lax.scan(along, evaluate(position), (directions, uniforms))[0].position
 
 
+def _trade_global_for_local(
+    scales: Scales, position: Array, variances: Array, uniforms: Array
+) -> tuple[Array, Array]:
+    """Slice the horseshoe's global scale with each weight's prior variance held, which only the
+    priors notice. Given the local scales alone, the data would hold it nearly still."""
+    prior = FlatModel(Scales.sample, scales)
+    held = variances * scales.at(prior.values(position))[1] ** 2
+
+    def evaluate(at: Array) -> Point:
+        log_prior, values = prior.evaluate(at)
+        local = held / scales.at(values)[1] ** 2
+        return Point(at, log_prior + (jnp.log(local) / 2 - jnp.log1p(local)).sum(), local)
+
+    bracket = 10 / np.sqrt(len(variances)) * np.eye(len(position))[-1]
+    point, _ = slice_line(evaluate, evaluate(position), bracket, uniforms)
+    return point.position, point.cache
+
+
 def _scales_given_weights(
     context: GibbsContext, state: GibbsState, noise: dict
 ) -> tuple[Array, Array]:
@@ -149,6 +167,7 @@ class GibbsStep:
             )
         elif self.family == "horseshoe":
             noise["local"] = rng.standard_exponential((count, 6, size))
+            noise["trade"] = rng.random((count, UNIFORMS_PER_SLICE))
         return noise
 
     def _variances(self, state: GibbsState, scale: Array, noise: dict) -> Array:
@@ -168,6 +187,10 @@ class GibbsStep:
             position, excess = choose(accepted, (noise["proposal"], proposed), (position, excess))
         else:
             variances = self._variances(state, scales.at(prior.values(position))[1], noise)
+            if self.family == "horseshoe" and scales.inferred() not in ([], ["sigma"]):
+                position, variances = _trade_global_for_local(
+                    scales, position, variances, noise["trade"]
+                )
             spectrum = _scaled_spectrum(context, jnp.sqrt(variances), self.solver)
             model = FlatModel(collapsed_model, (scales, spectrum))
             position = _sliced(model, position, context.directions, noise["slices"])

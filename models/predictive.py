@@ -84,7 +84,7 @@ class Components:
             return each[0]
         low, high = each.min(axis=0), each.max(axis=0)
         guess = np.clip(self.mean + score * self.sd, low, high)
-        active, part = np.arange(len(guess)), self
+        active, part, negligible = np.arange(len(guess)), self, 1e-12 * self.scales.min(axis=0)
         for _ in range(100):
             z = part._standardized(guess[active])
             reached = special.ndtri(self.weights @ special.ndtr(z))
@@ -97,7 +97,7 @@ class Components:
             inside = (step >= low[active]) & (step <= high[active])
             guess[active] = np.where(inside, step, (low[active] + high[active]) / 2)
             # Newton's last step squares this error.
-            open_rows = ~(inside & (np.abs(error) < 1e-3)) & (high[active] > low[active])
+            open_rows = ~(inside & (np.abs(error) < 1e-3)) & (high - low > negligible)[active]
             active = active[open_rows]
             if not len(active):
                 break

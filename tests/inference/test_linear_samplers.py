@@ -70,10 +70,11 @@ def test_a_tight_prior_on_the_scale_is_sampled_at_a_stated_length():
     )
 
 
-def test_horseshoe_matches_quadrature():
+@pytest.mark.parametrize("is_learned", [False, True])
+def test_horseshoe_matches_quadrature(is_learned):
     X, y = regression(8, 2)
-    model = Linear(priors.Horseshoe(0.3), sigma=1.5, intercept=False)
-    fit = priorly.fit(model, X, y)
+    prior = priors.Horseshoe(dist.LogNormal(np.log(0.3), 1.0) if is_learned else 0.3)
+    fit = priorly.fit(Linear(prior, sigma=1.5, intercept=False), X, y)
     log_local = np.stack(np.meshgrid(*[np.linspace(-16, 10, 200)] * 2), axis=-1).reshape(-1, 2)
     variances = (0.3 * np.exp(log_local)) ** 2
     precision = X.T @ X / 2.25 + np.eye(2) / variances[:, None]
@@ -81,11 +82,17 @@ def test_horseshoe_matches_quadrature():
     log_evidence = (
         means @ (X.T @ y) / 4.5 - np.linalg.slogdet(precision)[1] / 2 - log_local.sum(axis=1)
     )
-    weights = special.softmax(log_evidence - np.log(np.cosh(log_local)).sum(axis=1))
+    log_global = np.linspace(-6, 6, 49) if is_learned else np.zeros(1)
+    log_prior = -np.log(np.cosh(log_local[..., None] - log_global)).sum(axis=1) - log_global**2 / 2
+    joint = special.softmax(log_evidence[:, None] + log_prior)
+    weights = joint.sum(axis=1)
     squares = means**2 + np.diagonal(np.linalg.inv(precision), axis1=1, axis2=2)
     assert fit.check().passed
     assert_mean(draws_of(fit, "coef"), weights @ means)
     assert_mean(draws_of(fit, "coef") ** 2, weights @ squares)
+    for power in (1, 2) if is_learned else ():
+        sampled = np.log(draws_of(fit, "scale") / 0.3)
+        assert_mean(sampled**power, joint.sum(axis=0) @ log_global**power)
 
 
 @pytest.mark.parametrize("sampler", SAMPLERS)

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -57,7 +58,11 @@ def nuts(problem, plan):
         posterior = {
             name: fit.stan_variable(name).reshape(CHAINS, draws, -1) for name in problem.parameters
         }
-        warmup, kept = (sum(each[part] for each in fit.time) for part in ("warmup", "sampling"))
+        logs = "".join(Path(path).read_text() for path in fit.stdout_files)
+        warmup, kept = (
+            sum(map(float, re.findall(rf"(\S+) seconds \({part}\)", logs)))
+            for part in ("Warm-up", "Sampling")
+        )
         return Draws(posterior, fit.divergences.sum(), (warmup, kept, warmup + kept))
 
     return {metric: functools.partial(sample, metric) for metric in ("diag_e", "dense_e")}
