@@ -96,7 +96,7 @@ def check_scores(plain: FlatModel, draws: Records, labels: Labels, cost: float =
     free, scores = map_draws(_score, plain, draws, cost)
     names, z = by_parameter(free, labels)
     z = z - z.mean(axis=(1, 2), keepdims=True)
-    width = 2 * z.std(axis=(1, 2), keepdims=True) + 1e-300
+    width = 2 * np.sqrt(np.mean(z * z, axis=(1, 2), keepdims=True)) + 1e-300
     z /= width
     even = 1 / (1 + z * z)
     centre = even * (width * by_parameter(scores, labels)[1] - 2 * z * even)
