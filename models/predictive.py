@@ -74,7 +74,10 @@ class Components:
         if np.isfinite(self.df):
             return stats.t.logpdf(values, self.df, self.means[0], self.scales[0])
         each = normal_log_density(values, self.means, self.scales)
-        return special.logsumexp(each, b=self.weights[:, None], axis=0)
+        # SciPy's logsumexp would take most of the time.
+        top = np.nan_to_num(each.max(axis=0))
+        with np.errstate(divide="ignore"):
+            return top + np.log(self.weights @ np.exp(each - top))
 
     def quantile(self, prob: float) -> np.ndarray:
         """By Newton's method on the normal score, inside a bracket that each step tightens."""

@@ -86,7 +86,7 @@ def optimisation(rows):
     calls = {
         "suggest": lambda: priorly.suggest(space, trials, minimize="y"),
         "suggest, n=5": lambda: priorly.suggest(space, trials, minimize="y", n=5),
-        "recommend": lambda: priorly.recommend(space, trials, minimize="y"),
+        "recommend": lambda: repr(priorly.recommend(space, trials, minimize="y")),
     }
     return _timings(calls)
 
