@@ -23,7 +23,7 @@ from .diagnostics import Labels
 from .driver import Sampled
 from .gp import sample_gp
 from .gp_starts import Starts
-from .gp_tuning import modes_near, posterior_modes, values_at
+from .gp_tuning import as_draws, modes_near, posterior_modes, values_at
 from .modes import Mode
 from .overlooked import with_overlooked_input
 from .samplers import Progress, Settings
@@ -65,10 +65,6 @@ def _subset(X: np.ndarray, count: int) -> np.ndarray:
         clusters.append(near[np.argpartition(distances, size)[:size]])
     rows = np.concatenate([*clusters, order[:count]])
     return rows[np.sort(np.unique(rows, return_index=True)[1])][:count]
-
-
-def _as_draws(values: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    return {name: each[None] for name, each in values.items()}
 
 
 @dataclass
@@ -149,16 +145,18 @@ class _Search:
         self, process: Process, modes: list[Mode], starts: Starts, progress: Progress
     ) -> tuple[Process, list[Mode]]:
         """Give ignored inputs a short lengthscale in turn, for as long as the evidence rises."""
+        if self.kind != "inducing":
+            return process, modes
         rows = np.random.default_rng(0).permutation(len(self.y))[:_RESIDUAL_ROWS]
         X, y, weights = self.X[rows], self.y[rows], self.weights[rows]
-        for _ in range(X.shape[1] if self.kind == "inducing" else 0):
+        for _ in range(X.shape[1]):
             values = values_at(self.priors, modes[0].position)
-            fitted = GPPredictor(process, _as_draws(values)).predict(X, weights, 0.5, "latent")
+            fitted = GPPredictor(process, as_draws(values)).predict(X, weights, 0.5, "latent")
             residuals = (y - fitted.mean) * np.sqrt(weights)
             if (changed := with_overlooked_input(self.priors, values, X, residuals)) is None:
                 break
             start = modes[0]._replace(position=starts.at(changed))
-            other, found = self.settle([start], _as_draws(changed), starts, progress)
+            other, found = self.settle([start], as_draws(changed), starts, progress)
             gain = found[0].log_density - modes[0].log_density
             if not gain + other.data.log_jacobian - process.data.log_jacobian > 0:
                 break

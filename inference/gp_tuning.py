@@ -49,6 +49,10 @@ def values_at(priors: GPPriors, position: np.ndarray) -> dict[str, np.ndarray]:
     return to_numpy(_values(priors, position))
 
 
+def as_draws(values: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    return {name: each[None] for name, each in values.items()}
+
+
 def _ascend(
     objective: object, start: np.ndarray, units: np.ndarray, tolerance: float
 ) -> tuple[np.ndarray, float]:
@@ -126,4 +130,4 @@ def tune(
         ends = in_threads(lambda start: _ascend(objective, start, starts.scale, 0.02), points)
         position, _ = _ascend(objective, max(ends, key=lambda end: end[1])[0], starts.scale, 1e-5)
     values = values_at(process.priors, position)
-    return values, GPPredictor(process, {name: each[None] for name, each in values.items()})
+    return values, GPPredictor(process, as_draws(values))

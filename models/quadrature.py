@@ -118,10 +118,8 @@ class Quadrature:
     def thinned_weights(self) -> np.ndarray:
         """Zero at all but the fewest evenly spaced nodes that give the total to six digits."""
         for stride in (4, 2):
-            weights, kept = (
-                np.zeros_like(self._cube),
-                (slice(None, None, stride),) * len(self.names),
-            )
+            kept = (slice(None, None, stride),) * len(self.names)
+            weights = np.zeros_like(self._cube)
             weights[kept] = self._cube[kept] * stride ** len(self.names)
             if abs(weights.sum() - 1) < 1e-6:
                 return weights.ravel() / weights.sum()
