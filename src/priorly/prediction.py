@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from priorly.data import Encoding, chunks
-from priorly.data.tables import is_path
+from priorly.data.read.tables import is_path
 from priorly.inference import require_count
 from priorly.models import (
     GPPredictor,

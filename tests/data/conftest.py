@@ -2,7 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from priorly.data import sheets, summaries, survey, tables
+from priorly.data import summaries, survey
+from priorly.data.read import delimited, tables
 
 
 @pytest.fixture
@@ -24,8 +25,8 @@ def table():
 @pytest.fixture
 def small_chunks(monkeypatch):
     """Sizes at which a few hundred rows make many chunks and overflow every sample."""
-    monkeypatch.setattr(sheets, "BLOCK_BYTES", 2000)
-    monkeypatch.setattr(sheets, "CHUNK_BYTES", 2000)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 2000)
+    monkeypatch.setattr(delimited, "CHUNK_BYTES", 2000)
     monkeypatch.setattr(tables, "CHUNK_CELLS", 100)
     monkeypatch.setattr(summaries, "ENCODED_CELLS", 100)
     monkeypatch.setattr(summaries, "SAMPLE_ROWS", 30)

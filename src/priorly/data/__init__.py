@@ -3,8 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .cells import as_numbers
-from .tables import chunks, read_table, write_csv
+from .read.numbers import as_numbers
+from .read.tables import chunks, read_table, write_csv
 
 if TYPE_CHECKING:
     from .basis import PriorBasis

@@ -10,9 +10,10 @@ import pandas as pd
 
 from priorly.models import InputError
 
-from .cells import level_value, require_distinct
+from .cells import level_value
 from .expressions import Expression
 from .formula import Term, require_width, term_name
+from .read.text import require_distinct
 from .recipe import Recipe
 from .transforms import State
 from .values import Values

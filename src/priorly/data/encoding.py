@@ -11,13 +11,14 @@ from priorly.models import InputError
 
 from . import saved
 from .basis import PriorBasis, prior_basis
-from .cells import as_days, level_value
+from .cells import level_value
+from .dates import as_days
 from .design import Design, level_codes
 from .expressions import Expression
 from .formula import require_columns, term_name
+from .read.sources import Chunk, whole_chunk
 from .recipe import Recipe, split_roles
 from .rows import Rows
-from .sources import Chunk, whole_chunk
 from .survey import Input, Survey
 from .transforms import State
 from .values import Values, read_values, require_policy

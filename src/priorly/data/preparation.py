@@ -4,9 +4,9 @@ from dataclasses import replace
 from typing import Any
 
 from .encoding import Encoding, owned
+from .read.sources import Source, whole_chunk
 from .recipe import ModelKind, choose_recipe, split_roles
 from .rows import Rows
-from .sources import Source, whole_chunk
 from .survey import Survey
 from .values import read_values, require_policy
 

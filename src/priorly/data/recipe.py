@@ -13,7 +13,7 @@ from priorly.models import InputError
 from .cells import Kind, kind_of
 from .expressions import Expression
 from .formula import Formula, parse_formula, require_columns, require_width, term_name
-from .sources import Chunk, Source
+from .read.sources import Chunk, Source
 
 ModelKind = Literal["linear", "gp"]
 

@@ -12,11 +12,11 @@ from priorly.models import InputError, Summary, numerics, row_blocks
 
 from .encoding import Encoding
 from .fingerprints import fingerprint, join_fingerprints
+from .read.sources import Chunk, FileSource, Source, whole_chunk
+from .read.tables import is_dask, is_path
 from .recipe import Recipe, choose_recipe, split_roles
 from .rows import Rows, Sample, row_keys
-from .sources import Chunk, FileSource, Source, whole_chunk
 from .survey import Survey
-from .tables import is_dask, is_path
 from .values import Dropped, Values, read_values, require_policy
 
 SAMPLE_ROWS = 5000
@@ -149,7 +149,7 @@ def _source(data: Any, given: dict[str, Any], scheduler: str | None) -> Source:
         return FileSource(data, given) if is_path(data) else Source(whole_chunk(data, given))
     if scheduler is not None and find_spec("distributed") is None:
         raise InputError('A scheduler needs Dask. Install it with: pip install "priorly[dask]"')
-    from .cluster import cluster_source
+    from .read.cluster import cluster_source
 
     return cluster_source(data, given, scheduler)
 

@@ -9,11 +9,12 @@ import pandas as pd
 
 from priorly.models import InputError, Summary
 
-from .cells import Kind, date_of, level_value
+from .cells import Kind, level_value
+from .dates import date_of
 from .formula import MAX_COLUMNS
+from .read.sources import Chunk
 from .recipe import Recipe
 from .rows import Sample, row_keys
-from .sources import Chunk
 from .transforms import Spread, State
 from .values import Dropped, Values, reduce_rows
 

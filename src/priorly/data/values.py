@@ -10,10 +10,13 @@ import pandas as pd
 
 from priorly.models import InputError
 
-from .cells import as_days, as_labels, as_numbers, row_name
+from .cells import as_labels
+from .dates import as_days
 from .formula import require_columns
+from .read.numbers import as_numbers
+from .read.sources import Chunk, require_length
+from .read.text import row_name
 from .recipe import Recipe
-from .sources import Chunk, require_length
 
 # Squares of larger values, summed over rows, overflow.
 LARGEST = 1e150

@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from priorly.data import as_numbers
-from priorly.data.cells import as_text, level_value, row_name
-from priorly.data.tables import is_path, read_cells
+from priorly.data.cells import level_value
+from priorly.data.read.tables import is_path, read_cells
+from priorly.data.read.text import as_text, row_name
 from priorly.models import InputError
 
 from .history import FAILED, History

@@ -14,7 +14,7 @@ import pandas as pd
 
 from priorly.models import InputError
 
-from .cells import as_numbers
+from .numbers import as_numbers
 from .sources import (
     Chunk,
     FileSource,

@@ -16,8 +16,9 @@ from pyarrow import parquet
 
 from priorly.models import InputError
 
-from .cells import NUMBER, parse_numbers, require_distinct
-from .sheets import FORMULA_START, csv_frames, xlsx_frame
+from .delimited import FORMULA_START, csv_frames, xlsx_frame
+from .numbers import NUMBER, parse_numbers
+from .text import require_distinct
 
 CHUNK_CELLS = 2_000_000
 PARQUET = (".parquet", ".pq")

@@ -14,7 +14,8 @@ from pyarrow import csv as arrow_csv
 
 from priorly.models import InputError
 
-from .cells import NUMBER, plain_name, plain_numbers, require_distinct
+from .numbers import NUMBER, plain_numbers
+from .text import plain_name, require_distinct
 
 HEAD_CHARACTERS = 1 << 18
 BLOCK_BYTES = 1 << 20

@@ -1,0 +1,1 @@
+"""Files, folders, frames and arrays read as chunks of rows."""
