@@ -11,7 +11,7 @@ from scipy import special
 
 from priorly.data import Rows, fingerprint
 from priorly.data.rows import row_keys
-from priorly.data.summaries import SAMPLE_ROWS
+from priorly.data.streaming import SAMPLE_ROWS
 from priorly.inference import (
     Settings,
     Starts,

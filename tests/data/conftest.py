@@ -2,7 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from priorly.data import summaries, survey
+from priorly.data import streaming
+from priorly.data.encode import statistics
 from priorly.data.read import delimited, tables
 
 
@@ -28,6 +29,6 @@ def small_chunks(monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK_BYTES", 2000)
     monkeypatch.setattr(delimited, "CHUNK_BYTES", 2000)
     monkeypatch.setattr(tables, "CHUNK_CELLS", 100)
-    monkeypatch.setattr(summaries, "ENCODED_CELLS", 100)
-    monkeypatch.setattr(summaries, "SAMPLE_ROWS", 30)
-    monkeypatch.setattr(survey, "STATE_ROWS", 50)
+    monkeypatch.setattr(streaming, "ENCODED_CELLS", 100)
+    monkeypatch.setattr(streaming, "SAMPLE_ROWS", 30)
+    monkeypatch.setattr(statistics, "STATE_ROWS", 50)

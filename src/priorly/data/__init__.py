@@ -7,24 +7,24 @@ from .read.numbers import as_numbers
 from .read.tables import chunks, read_table, write_csv
 
 if TYPE_CHECKING:
-    from .basis import PriorBasis
-    from .encoding import Encoding
+    from .encode.centring import PriorBasis
+    from .encode.encoding import Encoding
+    from .encode.statistics import Input
     from .fingerprints import fingerprint
     from .preparation import prepare
     from .rows import Rows
-    from .summaries import Summarized, summarize
-    from .survey import Input
+    from .streaming import Summarized, summarize
 
 # Loaded on first use, so that reading a table does not wait for formulaic or JAX.
 _MODULES = {
-    "Encoding": "encoding",
-    "Input": "survey",
-    "PriorBasis": "basis",
+    "Encoding": "encode.encoding",
+    "Input": "encode.statistics",
+    "PriorBasis": "encode.centring",
     "Rows": "rows",
-    "Summarized": "summaries",
+    "Summarized": "streaming",
     "fingerprint": "fingerprints",
     "prepare": "preparation",
-    "summarize": "summaries",
+    "summarize": "streaming",
 }
 
 __all__ = [

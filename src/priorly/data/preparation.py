@@ -3,12 +3,12 @@
 from dataclasses import replace
 from typing import Any
 
-from .encoding import Encoding, owned
+from .encode.checked_columns import check_columns, require_policy
+from .encode.encoding import Encoding, owned
+from .encode.schema import ModelKind, choose_schema, split_roles
+from .encode.statistics import Statistics
 from .read.sources import Source, whole_chunk
-from .recipe import ModelKind, choose_recipe, split_roles
 from .rows import Rows
-from .survey import Survey
-from .values import read_values, require_policy
 
 
 def prepare(
@@ -30,8 +30,8 @@ def prepare(
     require_policy(missing)
     given, named = split_roles(formula_or_y, weights=weights, exposure=exposure)
     chunk = whole_chunk(data, given)
-    recipe = choose_recipe(Source(chunk), formula_or_y, kind, intercept, named, binary)
-    values = read_values(chunk, recipe, missing, {})
-    encoding = Encoding.learned(recipe, Survey.of(chunk, values, recipe))
+    schema = choose_schema(Source(chunk), formula_or_y, kind, intercept, named, binary)
+    values = check_columns(chunk, schema, missing, {})
+    encoding = Encoding.learned(schema, Statistics.of(chunk, values, schema))
     rows = encoding.encode(values)
     return encoding, replace(rows, X=owned(rows.X, chunk))

@@ -10,13 +10,13 @@ import pandas as pd
 
 from priorly.models import InputError
 
-from .cells import level_value
-from .expressions import Expression
-from .formula import Term, require_width, term_name
-from .read.text import require_distinct
-from .recipe import Recipe
-from .transforms import State
-from .values import Values
+from ..cells import level_value
+from ..formula.expressions import Expression
+from ..formula.parser import Term, require_width, term_name
+from ..formula.transforms import State
+from ..read.text import require_distinct
+from .checked_columns import CheckedColumns
+from .schema import Schema
 
 # The products of these factors' columns, where a category leaves out its first level.
 Piece = frozenset[Expression]
@@ -34,18 +34,18 @@ class Column:
 class Design:
     """`pieces` lists, for each term, the parts of its span that no earlier term has."""
 
-    def __init__(self, recipe: Recipe, levels: Mapping[str, Sequence[str]]) -> None:
-        self.recipe = recipe
+    def __init__(self, schema: Schema, levels: Mapping[str, Sequence[str]]) -> None:
+        self.schema = schema
         self.levels = {
             factor: levels[factor.sources[0]]
-            for factor in recipe.formula.factors
-            if recipe.is_category(factor)
+            for factor in schema.formula.factors
+            if schema.is_category(factor)
         }
         self.pieces: dict[Term, list[Piece]] = {}
         self.columns: list[Column] = []
-        spanned: set[Piece] = {frozenset()} if recipe.formula.intercept else set()
-        for term in recipe.formula.terms:
-            if recipe.model == "gp":
+        spanned: set[Piece] = {frozenset()} if schema.formula.intercept else set()
+        for term in schema.formula.terms:
+            if schema.model == "gp":
                 self._add(term, {term[0]: self.width(term[0]) == 2 and term[0] in self.levels})
                 continue
             require_width(prod(self.width(factor) for factor in term) - 1)
@@ -95,20 +95,20 @@ class Design:
 
     def _name(self, factor: Expression, position: int, is_contrast: bool) -> str:
         if factor in self.levels:
-            prefix = "T." if is_contrast and self.recipe.model == "linear" else ""
+            prefix = "T." if is_contrast and self.schema.model == "linear" else ""
             return f"{factor.name}[{prefix}{self.levels[factor][position]}]"
         return factor.name if factor.width is None else f"{factor.name}[{position + 1}]"
 
-    def matrix(self, values: Values, states: Mapping[str, State]) -> np.ndarray:
+    def matrix(self, values: CheckedColumns, states: Mapping[str, State]) -> np.ndarray:
         """The encoded rows, which for plain inputs are `values.block` itself."""
-        if self.recipe.is_plain:
+        if self.schema.is_plain:
             return values.block
         rows = len(values.kept)
         X = np.empty((rows, len(self.columns)), order="F")
         if rows == 0:
             return X
         evaluated = {}
-        for factor in self.recipe.formula.factors:
+        for factor in self.schema.formula.factors:
             if factor in self.levels:
                 name = factor.sources[0]
                 evaluated[factor] = level_codes(
@@ -138,7 +138,7 @@ def _joins(
 
 
 def level_codes(
-    values: Values, labels: pd.Categorical, name: str, levels: Sequence[str]
+    values: CheckedColumns, labels: pd.Categorical, name: str, levels: Sequence[str]
 ) -> np.ndarray:
     """Each label's position among the training levels. 2, 2.0 and "02" are the same level."""
     positions = {level: position for position, level in enumerate(levels)}

@@ -4,32 +4,32 @@ from typing import Any, get_args
 
 import pandas as pd
 
-from .cells import Kind
-from .expressions import Expression, parse_expression
-from .formula import Formula
-from .recipe import ModelKind, Recipe
-from .survey import Input
-from .transforms import State
+from ..cells import Kind
+from ..formula.expressions import Expression, parse_expression
+from ..formula.parser import Formula
+from ..formula.transforms import State
+from .schema import ModelKind, Schema
+from .statistics import Input
 
 _RANGE = ("low", "high", "typical")
 
 
 def to_dict(
-    recipe: Recipe,
+    schema: Schema,
     inputs: dict[str, Input],
     states: dict[str, State],
     response_levels: tuple[str, ...] | None,
 ) -> dict[str, Any]:
-    formula = recipe.formula
+    formula = schema.formula
     return {
         "formula": formula.text,
         "response": _factor_data(formula.response),
         "terms": [[_factor_data(factor) for factor in term] for term in formula.terms],
         "intercept": formula.intercept,
-        "model": recipe.model,
-        "kinds": dict(recipe.kinds),
-        "row_columns": dict(recipe.row_columns),
-        "response_kind": recipe.response_kind,
+        "model": schema.model,
+        "kinds": dict(schema.kinds),
+        "row_columns": dict(schema.row_columns),
+        "response_kind": schema.response_kind,
         "response_levels": response_levels and list(response_levels),
         "inputs": {name: _input_data(known) for name, known in inputs.items()},
         "states": {name: list(state) for name, state in states.items()},
@@ -38,14 +38,14 @@ def to_dict(
 
 def from_dict(
     data: dict[str, Any],
-) -> tuple[Recipe, dict[str, Input], dict[str, State], tuple[str, ...] | None]:
+) -> tuple[Schema, dict[str, Input], dict[str, State], tuple[str, ...] | None]:
     formula = Formula(
         None if data["formula"] is None else str(data["formula"]),
         _factor(data["response"]),
         tuple(tuple(map(_factor, term)) for term in data["terms"]),
         bool(data["intercept"]),
     )
-    recipe = Recipe(
+    schema = Schema(
         formula,
         _one_of(data["model"], get_args(ModelKind)),
         {name: _one_of(data["kinds"][name], get_args(Kind)) for name in formula.inputs},
@@ -57,8 +57,8 @@ def from_dict(
     )
     inputs = {name: _input(data["inputs"][name]) for name in formula.inputs}
     states = {call.name: tuple(map(float, data["states"][call.name])) for call in formula.stateful}
-    levels = tuple(map(str, data["response_levels"])) if recipe.response_kind == "levels" else None
-    return recipe, inputs, states, levels
+    levels = tuple(map(str, data["response_levels"])) if schema.response_kind == "levels" else None
+    return schema, inputs, states, levels
 
 
 def _factor_data(factor: Expression) -> dict[str, str]:

@@ -10,13 +10,13 @@ import pandas as pd
 
 from priorly.models import InputError
 
-from .cells import as_labels
-from .dates import as_days
-from .formula import require_columns
-from .read.numbers import as_numbers
-from .read.sources import Chunk, require_length
-from .read.text import row_name
-from .recipe import Recipe
+from ..cells import as_labels
+from ..dates import as_days
+from ..formula.parser import require_columns
+from ..read.numbers import as_numbers
+from ..read.sources import Chunk, require_length
+from ..read.text import row_name
+from .schema import Schema
 
 # Squares of larger values, summed over rows, overflow.
 LARGEST = 1e150
@@ -48,8 +48,8 @@ class Dropped:
 
 
 @dataclass(frozen=True)
-class Values:
-    """`block` holds `recipe.numbers` side by side, and may be the caller's own array.
+class CheckedColumns:
+    """`block` holds `schema.numbers` side by side, and may be the caller's own array.
 
     `numbers` has those columns and the response's by name. `roles` has the weights, the exposure
     and a y that needs no transform. `kept` are the positions in the chunk of the complete rows.
@@ -65,7 +65,7 @@ class Values:
     kept: np.ndarray
     dropped: Dropped
 
-    def part(self, rows: slice) -> "Values":
+    def part(self, rows: slice) -> "CheckedColumns":
         numbers, labels, roles = (_take(x, rows) for x in (self.numbers, self.labels, self.roles))
         block, kept = self.block[rows], self.kept[rows]
         return replace(self, block=block, numbers=numbers, labels=labels, roles=roles, kept=kept)
@@ -91,27 +91,27 @@ def require_policy(missing: str) -> None:
         raise InputError(f'missing must be "error" or "drop", not {missing!r}.')
 
 
-def read_values(
+def check_columns(
     chunk: Chunk,
-    recipe: Recipe,
+    schema: Schema,
     missing: str,
     known: Mapping[str, Collection[str]],
     *,
     response: bool = True,
-) -> Values:
+) -> CheckedColumns:
     """`missing` is "error", "drop" or "predict". `known` has the levels learned so far."""
-    target, index = recipe.formula.response, chunk.index
-    require_columns(recipe.columns(chunk.given if response else [*chunk.given, "y"]), chunk.names)
-    block = _numeric_block(chunk, recipe)
-    labels = {name: as_labels(chunk.frame[name], known.get(name, ())) for name in recipe.categories}
-    titles = {"weights": "weights", "exposure": "exposure", "y": target.name, **recipe.row_columns}
+    target, index = schema.formula.response, chunk.index
+    require_columns(schema.columns(chunk.given if response else [*chunk.given, "y"]), chunk.names)
+    block = _numeric_block(chunk, schema)
+    labels = {name: as_labels(chunk.frame[name], known.get(name, ())) for name in schema.categories}
+    titles = {"weights": "weights", "exposure": "exposure", "y": target.name, **schema.row_columns}
     from_table = response and "y" not in chunk.given
-    roles = _roles(chunk, recipe, titles, from_table and target.is_column)
+    roles = _roles(chunk, schema, titles, from_table and target.is_column)
     in_response = target.sources if from_table and not target.is_column else ()
-    others = {name: _numbers(chunk, recipe, name) for name in in_response}
+    others = {name: _numbers(chunk, schema, name) for name in in_response}
 
     low, high = _ranges(block)
-    suspects = [(recipe.numbers[at], block[:, at]) for at in np.flatnonzero(np.isnan(low))]
+    suspects = [(schema.numbers[at], block[:, at]) for at in np.flatnonzero(np.isnan(low))]
     titled = [(titles[role], column) for role, column in roles.items()]
     kept, dropped = _complete(
         [*suspects, *labels.items(), *others.items(), *titled], index, missing
@@ -121,10 +121,10 @@ def read_values(
         low, high = _ranges(block)
         labels, others, roles = (_take(columns, kept) for columns in (labels, others, roles))
 
-    numbers = others | dict(zip(recipe.numbers, block.T, strict=True))
-    values = Values(block, low, high, numbers, labels, roles, index, kept, dropped)
+    numbers = others | dict(zip(schema.numbers, block.T, strict=True))
+    values = CheckedColumns(block, low, high, numbers, labels, roles, index, kept, dropped)
     for position in np.flatnonzero((low < -LARGEST) | (high > LARGEST)):
-        values.require_finite(block[:, position], recipe.numbers[position])
+        values.require_finite(block[:, position], schema.numbers[position])
     for role, column in roles.items():
         if role != "y":
             fix = f"The {role} must be positive and finite: correct it or remove the row."
@@ -132,15 +132,15 @@ def read_values(
     return values
 
 
-def _roles(chunk: Chunk, recipe: Recipe, titles: dict[str, str], read_y: bool) -> dict[str, Any]:
+def _roles(chunk: Chunk, schema: Schema, titles: dict[str, str], read_y: bool) -> dict[str, Any]:
     index = chunk.index
-    cells = {role: chunk.frame[titles[role]] for role in [*recipe.row_columns] + ["y"] * read_y}
+    cells = {role: chunk.frame[titles[role]] for role in [*schema.row_columns] + ["y"] * read_y}
     for role, given in chunk.given.items():
         require_length(given, role, len(index))
         cells[role] = given if given.ndim else np.full(len(index), given)
     return {
         role: as_labels(_series(column, index))
-        if role == "y" and recipe.response_kind == "levels"
+        if role == "y" and schema.response_kind == "levels"
         else _role_numbers(column, index, titles[role])
         for role, column in cells.items()
     }
@@ -168,27 +168,27 @@ def _take(columns: dict[str, Any], rows: slice | np.ndarray) -> dict[str, Any]:
     return {name: column[rows] for name, column in columns.items()}
 
 
-def _numeric_block(chunk: Chunk, recipe: Recipe) -> np.ndarray:
-    names: Sequence[str] = recipe.numbers
-    is_array = chunk.is_numeric_array and "date" not in recipe.kinds.values()
+def _numeric_block(chunk: Chunk, schema: Schema) -> np.ndarray:
+    names: Sequence[str] = schema.numbers
+    is_array = chunk.is_numeric_array and "date" not in schema.kinds.values()
     if is_array and list(names) == chunk.names:
         return np.asarray(chunk.table)
     block = np.empty((len(chunk.table), len(names)), order="F")
     for position, name in enumerate(names):
-        block[:, position] = _numbers(chunk, recipe, name)
+        block[:, position] = _numbers(chunk, schema, name)
     return block
 
 
-def _numbers(chunk: Chunk, recipe: Recipe, name: str) -> np.ndarray:
+def _numbers(chunk: Chunk, schema: Schema, name: str) -> np.ndarray:
     cells = chunk.frame[name]
-    if recipe.kinds.get(name) == "date":
+    if schema.kinds.get(name) == "date":
         return as_days(cells, name)
     try:
         return as_numbers(cells, name)
     except InputError as error:
-        if name not in recipe.kinds or cells.dtype.kind in "cM":
+        if name not in schema.kinds or cells.dtype.kind in "cM":
             raise
-        way = f"write C(`{name}`)" if recipe.formula.text else "make it a pandas Categorical"
+        way = f"write C(`{name}`)" if schema.formula.text else "make it a pandas Categorical"
         way = way.replace("`", "") if name.isidentifier() else way
         raise InputError(f"{error} To fit the column as a category, {way}.") from None
 

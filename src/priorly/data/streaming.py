@@ -10,14 +10,14 @@ import numpy as np
 
 from priorly.models import InputError, Summary, numerics, row_blocks
 
-from .encoding import Encoding
+from .encode.checked_columns import CheckedColumns, Dropped, check_columns, require_policy
+from .encode.encoding import Encoding
+from .encode.schema import Schema, choose_schema, split_roles
+from .encode.statistics import Statistics
 from .fingerprints import fingerprint, join_fingerprints
 from .read.sources import Chunk, FileSource, Source, whole_chunk
 from .read.tables import is_dask, is_path
-from .recipe import Recipe, choose_recipe, split_roles
 from .rows import Rows, Sample, row_keys
-from .survey import Survey
-from .values import Dropped, Values, read_values, require_policy
 
 SAMPLE_ROWS = 5000
 SAMPLE_CELLS = 5_000_000
@@ -91,15 +91,18 @@ class _Pass:
     """What one pass finds in some chunks. There is no digest without an encoding and a row."""
 
     dropped: Dropped
-    survey: Survey | None
+    statistics: Statistics | None
     digest: _Digest | None
 
     def merge(self, other: "_Pass") -> "_Pass":
         def either(first: Any, second: Any) -> Any:
             return first.merge(second) if first and second else first or second
 
-        survey, digest = either(self.survey, other.survey), either(self.digest, other.digest)
-        return _Pass(self.dropped.merge(other.dropped), survey, digest)
+        statistics, digest = (
+            either(self.statistics, other.statistics),
+            either(self.digest, other.digest),
+        )
+        return _Pass(self.dropped.merge(other.dropped), statistics, digest)
 
 
 def summarize(
@@ -125,17 +128,17 @@ def summarize(
     with numerics(), _source(data, given, scheduler) as source:
 
         def run(reader: _Reader, description: str) -> _Pass:
-            columns = reader.recipe.columns(given) + ([reader.y] if reader.y else [])
+            columns = reader.schema.columns(given) + ([reader.y] if reader.y else [])
             report = partial(progress, description) if progress else lambda fraction: None
             return source.fold(reader.read, columns, report)
 
         if encoding is not None:
             y = formula_or_y if isinstance(formula_or_y, str) else None
-            reader = _Reader(encoding.recipe_with(given, named), missing, seed, encoding, y)
+            reader = _Reader(encoding.schema_with(given, named), missing, seed, encoding, y)
         else:
-            recipe = choose_recipe(source, formula_or_y, "linear", intercept, named)
-            reader = _Reader(recipe, missing, seed)
-            if recipe.needs_survey:
+            schema = choose_schema(source, formula_or_y, "linear", intercept, named)
+            reader = _Reader(schema, missing, seed)
+            if schema.needs_statistics:
                 found = run(reader, "Finding levels and scales")
                 reader = replace(reader, encoding=reader.encoding_from(found))
         found = run(reader, "Summarising rows")
@@ -156,9 +159,9 @@ def _source(data: Any, given: dict[str, Any], scheduler: str | None) -> Source:
 
 @dataclass(frozen=True)
 class _Reader:
-    """The work on one chunk. Without an encoding it surveys, and also encodes if it already can."""
+    """The work on one chunk. Without an encoding it gathers statistics, and encodes if it can."""
 
-    recipe: Recipe
+    schema: Schema
     missing: str
     seed: int
     encoding: Encoding | None = None
@@ -167,26 +170,28 @@ class _Reader:
     def encoding_from(self, found: _Pass) -> Encoding:
         if self.encoding is not None:
             return self.encoding
-        assert found.survey is not None
-        return Encoding.learned(self.recipe, found.survey)
+        assert found.statistics is not None
+        return Encoding.learned(self.schema, found.statistics)
 
     def read(self, chunk: Chunk) -> _Pass:
-        encoding, survey = self.encoding, None
+        encoding, statistics = self.encoding, None
         with numerics():
             if encoding is not None:
                 chunk = encoding.with_response(encoding.named(chunk), self.y)
-            values = read_values(
-                chunk, self.recipe, self.missing, encoding.levels if encoding else {}
+            values = check_columns(
+                chunk, self.schema, self.missing, encoding.levels if encoding else {}
             )
             if encoding is None:
-                survey = Survey.of(chunk, values, self.recipe)
-                encoding = None if self.recipe.needs_survey else Encoding(self.recipe, {}, {})
+                statistics = Statistics.of(chunk, values, self.schema)
+                encoding = None if self.schema.needs_statistics else Encoding(self.schema, {}, {})
             if encoding is None or len(values.kept) == 0:
-                return _Pass(values.dropped, survey, None)
+                return _Pass(values.dropped, statistics, None)
             digest = reduce(_Digest.merge, self.digests(chunk, values, encoding))
-        return _Pass(values.dropped, survey, digest)
+        return _Pass(values.dropped, statistics, digest)
 
-    def digests(self, chunk: Chunk, values: Values, encoding: Encoding) -> Iterator[_Digest]:
+    def digests(
+        self, chunk: Chunk, values: CheckedColumns, encoding: Encoding
+    ) -> Iterator[_Digest]:
         width = max(1, len(encoding.columns))
         # A merge costs as much as `width` rows, so wide blocks must also be tall.
         for block in row_blocks(len(values.kept), max(ENCODED_CELLS // width, 2 * width)):

@@ -9,14 +9,14 @@ import pandas as pd
 
 from priorly.models import InputError, Summary
 
-from .cells import Kind, level_value
-from .dates import date_of
-from .formula import MAX_COLUMNS
-from .read.sources import Chunk
-from .recipe import Recipe
-from .rows import Sample, row_keys
-from .transforms import Spread, State
-from .values import Dropped, Values, reduce_rows
+from ..cells import Kind, level_value
+from ..dates import date_of
+from ..formula.parser import MAX_COLUMNS
+from ..formula.transforms import Spread, State
+from ..read.sources import Chunk
+from ..rows import Sample, row_keys
+from .checked_columns import CheckedColumns, Dropped, reduce_rows
+from .schema import Schema
 
 # Spline knots and orthogonal polynomials come from a uniform sample of this many rows.
 STATE_ROWS = 100_000
@@ -99,7 +99,7 @@ class _Argument:
 
 
 @dataclass(frozen=True)
-class Survey:
+class Statistics:
     """Statistics of some rows. `levels` has the response's under the key None."""
 
     rows: int
@@ -111,16 +111,16 @@ class Survey:
     arguments: dict[str, _Argument]
 
     @classmethod
-    def of(cls, chunk: Chunk, values: Values, recipe: Recipe) -> "Survey":
+    def of(cls, chunk: Chunk, values: CheckedColumns, schema: Schema) -> "Statistics":
         levels: dict[str | None, _Levels] = {
             name: _Levels.of(name, labels, chunk.frame[name])
             for name, labels in values.labels.items()
         }
-        if recipe.response_kind == "levels":
+        if schema.response_kind == "levels":
             labels = values.roles["y"]
-            levels[None] = _Levels.of(recipe.formula.response.name, labels, labels.codes)
+            levels[None] = _Levels.of(schema.formula.response.name, labels, labels.codes)
         arguments = {}
-        for call in recipe.formula.stateful if len(values.kept) else ():
+        for call in schema.formula.stateful if len(values.kept) else ():
             x = call.arguments[0].evaluate(values.numbers, {})
             values.require_finite(x, call.arguments[0].name)
             arguments[call.name] = _Argument.of(x, row_keys(chunk.start + values.kept, 0))
@@ -129,8 +129,8 @@ class Survey:
             len(values.kept), values.dropped, values.low, values.high, total, levels, arguments
         )
 
-    def merge(self, other: "Survey") -> "Survey":
-        return Survey(
+    def merge(self, other: "Statistics") -> "Statistics":
+        return Statistics(
             self.rows + other.rows,
             self.dropped.merge(other.dropped),
             np.minimum(self.low, other.low),
@@ -140,17 +140,17 @@ class Survey:
             _merge_each(self.arguments, other.arguments),
         )
 
-    def inputs(self, recipe: Recipe) -> dict[str, Input]:
+    def inputs(self, schema: Schema) -> dict[str, Input]:
         inputs = {}
         means = np.clip(self.total / self.rows, self.low, self.high)
         ranges = np.column_stack([self.low, self.high, means]).tolist()
-        for name, numbers in zip(recipe.numbers, ranges, strict=True):
-            if recipe.kinds[name] == "date":
+        for name, numbers in zip(schema.numbers, ranges, strict=True):
+            if schema.kinds[name] == "date":
                 inputs[name] = Input("date", (), *map(date_of, numbers))
             else:
                 inputs[name] = Input("number", (), *numbers)
-        stated = {factor.sources[0] for factor in recipe.formula.factors if factor.is_category}
-        for name in recipe.categories:
+        stated = {factor.sources[0] for factor in schema.formula.factors if factor.is_category}
+        for name in schema.categories:
             found = self.levels[name]
             if not found.declared and name not in stated:
                 self._refuse_identifier(name, found.count)
@@ -158,7 +158,7 @@ class Survey:
             inputs[name] = Input(
                 "category", levels, typical=max(levels, key=found.counts.__getitem__)
             )
-        return {name: inputs[name] for name in recipe.formula.inputs}
+        return {name: inputs[name] for name in schema.formula.inputs}
 
     def _refuse_identifier(self, name: str, count: int) -> None:
         if count > min(MAX_UNDECLARED_LEVELS, max(20, self.rows / 2)) or count == self.rows > 5:
@@ -168,9 +168,9 @@ class Survey:
                 f"write C({_quoted(name)}) to give each value a coefficient."
             )
 
-    def states(self, recipe: Recipe) -> dict[str, State]:
+    def states(self, schema: Schema) -> dict[str, State]:
         states = {}
-        for call in recipe.formula.stateful:
+        for call in schema.formula.stateful:
             assert call.transform is not None
             try:
                 state = call.transform.learn(self.arguments[call.name].spread())

@@ -15,9 +15,9 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
+from ..formula.expressions import Expression
+from ..formula.parser import term_name
 from .design import Atom, Design
-from .expressions import Expression
-from .formula import term_name
 
 Polynomial = dict[frozenset[Atom], float]
 _ONE: frozenset[Atom] = frozenset()
@@ -35,8 +35,8 @@ def prior_basis(
     design: Design, means: np.ndarray, typical: Callable[[Expression], np.ndarray]
 ) -> PriorBasis:
     """`typical` gives a centre for a numeric factor whose mean is not among the columns'."""
-    columns, intercept = design.columns, design.recipe.formula.intercept
-    if design.recipe.is_plain or design.recipe.model == "gp" or not columns:
+    columns, intercept = design.columns, design.schema.formula.intercept
+    if design.schema.is_plain or design.schema.model == "gp" or not columns:
         terms = tuple(term_name(column.term) for column in columns)
         return PriorBasis(np.eye(len(columns) + 1, len(columns), -1), terms)
 
@@ -69,12 +69,12 @@ class _Centring:
     ) -> None:
         self.design, self.means, self.typical = design, means, typical
         self.span = {piece for pieces in design.pieces.values() for piece in pieces}
-        self.span |= {frozenset()} if design.recipe.formula.intercept else set()
+        self.span |= {frozenset()} if design.schema.formula.intercept else set()
         self.pieces_with = defaultdict(list)
         for piece in self.span:
             for factor in piece:
                 self.pieces_with[factor].append(piece)
-        self.powers = {_as_power(factor): factor for factor in design.recipe.formula.factors}
+        self.powers = {_as_power(factor): factor for factor in design.schema.formula.factors}
 
     def columns(self, factor: Expression, alone: bool) -> list[Polynomial]:
         """A factor's columns, centred if that keeps the span and the intercept does not do it."""

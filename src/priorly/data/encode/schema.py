@@ -10,16 +10,16 @@ import pandas as pd
 
 from priorly.models import InputError
 
-from .cells import Kind, kind_of
-from .expressions import Expression
-from .formula import Formula, parse_formula, require_columns, require_width, term_name
-from .read.sources import Chunk, Source
+from ..cells import Kind, kind_of
+from ..formula.expressions import Expression
+from ..formula.parser import Formula, parse_formula, require_columns, require_width, term_name
+from ..read.sources import Chunk, Source
 
 ModelKind = Literal["linear", "gp"]
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Schema:
     """`row_columns` maps "weights" and "exposure" to the columns that hold them, if any do."""
 
     formula: Formula
@@ -58,7 +58,7 @@ class Recipe:
         return not self.categories and all(len(term) == 1 and term[0].is_column for term in terms)
 
     @property
-    def needs_survey(self) -> bool:
+    def needs_statistics(self) -> bool:
         """Whether encoding a row needs levels or state that only the whole table can give."""
         return bool(self.categories or self.formula.stateful)
 
@@ -80,14 +80,14 @@ def split_roles(formula_or_y: Any, **roles: Any) -> tuple[dict[str, Any], dict[s
     return given, named
 
 
-def choose_recipe(
+def choose_schema(
     source: Source,
     formula_or_y: Any,
     model: ModelKind,
     intercept: bool,
     named: dict[str, str],
     binary: bool = False,
-) -> Recipe:
+) -> Schema:
     chunks = (chunk for chunk, _ in source.chunks())
     first = next(chunks)
     names = first.names
@@ -111,9 +111,9 @@ def choose_recipe(
             break
 
     if not binary:
-        return Recipe(formula, model, kinds, named)
+        return Schema(formula, model, kinds, named)
     has_levels = formula.response.is_column and _is_text(_response_cells(first, formula))
-    return Recipe(formula, model, kinds, named, "levels" if has_levels else "binary")
+    return Schema(formula, model, kinds, named, "levels" if has_levels else "binary")
 
 
 def _formula_of_arrays(chunk: Chunk, reserved: Collection[str], intercept: bool) -> Formula:

@@ -9,19 +9,19 @@ import pandas as pd
 
 from priorly.models import InputError
 
+from ..cells import level_value
+from ..dates import as_days
+from ..formula.expressions import Expression
+from ..formula.parser import require_columns, term_name
+from ..formula.transforms import State
+from ..read.sources import Chunk, whole_chunk
+from ..rows import Rows
 from . import saved
-from .basis import PriorBasis, prior_basis
-from .cells import level_value
-from .dates import as_days
+from .centring import PriorBasis, prior_basis
+from .checked_columns import CheckedColumns, check_columns, require_policy
 from .design import Design, level_codes
-from .expressions import Expression
-from .formula import require_columns, term_name
-from .read.sources import Chunk, whole_chunk
-from .recipe import Recipe, split_roles
-from .rows import Rows
-from .survey import Input, Survey
-from .transforms import State
-from .values import Values, read_values, require_policy
+from .schema import Schema, split_roles
+from .statistics import Input, Statistics
 
 
 @dataclass(frozen=True)
@@ -31,41 +31,46 @@ class Encoding:
     `response_levels` are the two labels of a text response, for 0 and 1, and otherwise None.
     """
 
-    recipe: Recipe
+    schema: Schema
     inputs: dict[str, Input]
     states: dict[str, State]
     response_levels: tuple[str, ...] | None = None
 
     @classmethod
-    def learned(cls, recipe: Recipe, survey: Survey) -> "Encoding":
-        if survey.rows == 0:
-            raise survey.dropped.no_rows_error()
-        return cls(recipe, survey.inputs(recipe), survey.states(recipe), survey.response_levels())
+    def learned(cls, schema: Schema, statistics: Statistics) -> "Encoding":
+        if statistics.rows == 0:
+            raise statistics.dropped.no_rows_error()
+        return cls(
+            schema,
+            statistics.inputs(schema),
+            statistics.states(schema),
+            statistics.response_levels(),
+        )
 
     @property
     def formula(self) -> str | None:
-        return self.recipe.formula.text
+        return self.schema.formula.text
 
     @property
     def response(self) -> str:
-        return self.recipe.formula.response.name
+        return self.schema.formula.response.name
 
     @property
     def intercept(self) -> bool:
-        return self.recipe.formula.intercept
+        return self.schema.formula.intercept
 
     @cached_property
     def levels(self) -> dict[str, tuple[str, ...]]:
-        return {name: self.inputs[name].levels for name in self.recipe.categories}
+        return {name: self.inputs[name].levels for name in self.schema.categories}
 
     @cached_property
     def design(self) -> Design:
-        return Design(self.recipe, self.levels)
+        return Design(self.schema, self.levels)
 
     @cached_property
     def columns(self) -> tuple[str, ...]:
-        if self.recipe.is_plain:
-            return self.recipe.numbers
+        if self.schema.is_plain:
+            return self.schema.numbers
         return tuple(column.name for column in self.design.columns)
 
     @cached_property
@@ -83,9 +88,9 @@ class Encoding:
 
     def matrix(self, new: Any) -> np.ndarray:
         """Encode every row. A table is matched by name; an array has `inputs` in order."""
-        recipe = replace(self.recipe, row_columns={}) if self.recipe.row_columns else self.recipe
+        schema = replace(self.schema, row_columns={}) if self.schema.row_columns else self.schema
         chunk = self.named(whole_chunk(new, {}))
-        values = read_values(chunk, recipe, "predict", self.levels, response=False)
+        values = check_columns(chunk, schema, "predict", self.levels, response=False)
         return owned(self._matrix(values), chunk)
 
     def response_values(self, new: Any, y: Any = None) -> np.ndarray:
@@ -95,19 +100,19 @@ class Encoding:
         from one that `y` names. Values passed as `y` are taken to be on the model's scale already.
         """
         chunk = self.with_response(whole_chunk(new, split_roles(y)[0]), y)
-        return self._response(read_values(chunk, self._only({}), "predict", {}))
+        return self._response(check_columns(chunk, self._only({}), "predict", {}))
 
     def row_values(self, new: Any, given: Any, role: str) -> np.ndarray | None:
         """The "weights" or "exposure" of each row: as given, or else from the training column."""
         values, named = split_roles(None, **{role: given})
-        if given is None and role not in self.recipe.row_columns:
+        if given is None and role not in self.schema.row_columns:
             return None
         chunk = whole_chunk(new, values)
         if given is None:
-            named = {role: self.recipe.row_columns[role]}
+            named = {role: self.schema.row_columns[role]}
             if named[role] not in chunk.names:
                 return None
-        return read_values(chunk, self._only(named), "predict", {}, response=False).roles[role]
+        return check_columns(chunk, self._only(named), "predict", {}, response=False).roles[role]
 
     def rows(
         self,
@@ -122,8 +127,8 @@ class Encoding:
         require_policy(missing)
         given, named = split_roles(y, weights=weights, exposure=exposure)
         chunk = self.with_response(self.named(whole_chunk(data, given)), y)
-        recipe = self.recipe_with(given, named)
-        rows = self.encode(read_values(chunk, recipe, missing, self.levels))
+        schema = self.schema_with(given, named)
+        rows = self.encode(check_columns(chunk, schema, missing, self.levels))
         return replace(rows, X=owned(rows.X, chunk))
 
     def prior_basis(self, means: np.ndarray) -> PriorBasis:
@@ -131,7 +136,7 @@ class Encoding:
         return prior_basis(self.design, np.asarray(means, float), self._typical)
 
     def to_dict(self) -> dict[str, Any]:
-        return saved.to_dict(self.recipe, self.inputs, self.states, self.response_levels)
+        return saved.to_dict(self.schema, self.inputs, self.states, self.response_levels)
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> "Encoding":
@@ -140,7 +145,7 @@ class Encoding:
             encoding = cls(*saved.from_dict(data))
             for column in encoding.design.columns:
                 for factor in column.term:
-                    if not encoding.recipe.is_category(factor):
+                    if not encoding.schema.is_category(factor):
                         encoding._typical(factor)
         except (KeyError, IndexError, TypeError, ValueError, AttributeError) as error:
             reason = error if isinstance(error, InputError) else repr(error)
@@ -149,15 +154,15 @@ class Encoding:
             ) from None
         return encoding
 
-    def encode(self, values: Values) -> Rows:
+    def encode(self, values: CheckedColumns) -> Rows:
         """Checked rows, whose `X` may be the caller's own array."""
         X, y, roles = self._matrix(values), self._response(values), values.roles
         return Rows(X, y, roles.get("weights"), roles.get("exposure"), values.dropped.rows)
 
-    def recipe_with(self, given: dict[str, Any], named: dict[str, str]) -> Recipe:
-        """The recipe for more training rows, with their own weights and exposure if stated."""
-        kept = {role: name for role, name in self.recipe.row_columns.items() if role not in given}
-        return replace(self.recipe, row_columns=kept | named)
+    def schema_with(self, given: dict[str, Any], named: dict[str, str]) -> Schema:
+        """The schema for more training rows, with their own weights and exposure if stated."""
+        kept = {role: name for role, name in self.schema.row_columns.items() if role not in given}
+        return replace(self.schema, row_columns=kept | named)
 
     def named(self, chunk: Chunk) -> Chunk:
         """An array's chunk with its columns named after the inputs."""
@@ -180,31 +185,31 @@ class Encoding:
                 raise InputError("The response is missing. Pass y beside the new rows.")
             return chunk
         require_columns([y], chunk.names)
-        source, *others = self.recipe.formula.response.sources
+        source, *others = self.schema.formula.response.sources
         if others:
             raise InputError(
                 f"The response {self.response} uses several columns, so y cannot name one. Omit y."
             )
-        if self.recipe.formula.response.is_column:
+        if self.schema.formula.response.is_column:
             return replace(chunk, given={**chunk.given, "y": chunk.frame[y]})
         return replace(chunk, table=chunk.frame.assign(**{source: chunk.frame[y]}))
 
-    def _only(self, row_columns: dict[str, str]) -> Recipe:
-        """The recipe without its inputs."""
-        formula = replace(self.recipe.formula, terms=())
-        return replace(self.recipe, formula=formula, row_columns=row_columns)
+    def _only(self, row_columns: dict[str, str]) -> Schema:
+        """The schema without its inputs."""
+        formula = replace(self.schema.formula, terms=())
+        return replace(self.schema, formula=formula, row_columns=row_columns)
 
-    def _matrix(self, values: Values) -> np.ndarray:
-        return values.block if self.recipe.is_plain else self.design.matrix(values, self.states)
+    def _matrix(self, values: CheckedColumns) -> np.ndarray:
+        return values.block if self.schema.is_plain else self.design.matrix(values, self.states)
 
-    def _response(self, values: Values) -> np.ndarray:
+    def _response(self, values: CheckedColumns) -> np.ndarray:
         y = values.roles.get("y")
         if isinstance(y, pd.Categorical):
             return level_codes(values, y, self.response, self.response_levels or ()).astype(float)
         if y is None:
-            y = self.recipe.formula.response.evaluate(values.numbers, self.states)
+            y = self.schema.formula.response.evaluate(values.numbers, self.states)
         values.require_finite(y, self.response)
-        if self.recipe.response_kind == "binary":
+        if self.schema.response_kind == "binary":
             fix = "A binary response must be 0 or 1, true or false, or text with two levels."
             values.require((y == 0) | (y == 1), y, self.response, fix)
         return y

@@ -1,0 +1,8 @@
+"""Chunks of rows turned into a model's columns, in this order.
+
+1. `schema`: which columns the model reads, and what kind of value each holds.
+2. `checked_columns`: those columns of one chunk, as numbers and labels.
+3. `statistics`: ranges, levels and transforms' state, merged over the chunks.
+4. `design`: the columns that the terms become. `centring` has those that default priors act on.
+5. `encoding`: all of it, frozen for new rows. `saved` writes it as JSON.
+"""

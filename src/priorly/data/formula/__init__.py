@@ -1,0 +1,1 @@
+"""A formula as data: `parser` finds its terms, `expressions` their factors, `transforms` run."""
