@@ -3,6 +3,7 @@
 from . import gaussian, kernels, likelihoods, priors
 from .basis_functions import Basis, BasisFunctions, has_basis
 from .collapsed import Compressed, FlatBlock, Spectrum, collapsed_model, log_likelihood
+from .draws import Selection
 from .errors import InputError, name_hint
 from .flat import FlatModel
 from .gp import (

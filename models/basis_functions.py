@@ -269,3 +269,16 @@ class BasisFunctions(NamedTuple):
         )
         root = gaussian.whiten(gaussian.cholesky(precision), features.T)
         return Belief(features @ white, root.T @ root if joint else (root**2).sum(axis=0))
+
+    @property
+    def path_points(self) -> tuple[np.ndarray, int]:
+        """None: the weights are the basis functions' coefficients, and need no prior function."""
+        return np.zeros((0, len(self.low))), len(self.gram)
+
+    def path_weights(self, kernel: Kernel, values: Values, prior: Array, white: Array) -> Array:
+        sds, _, _, precision, mean = self._regression(kernel, values)
+        root = gaussian.cholesky(precision)
+        return sds[:, None] * (mean[:, None] + gaussian.solve(root, root @ white))
+
+    def path_features(self, kernel: Kernel, new: Array, term: int | None) -> Array:
+        return self.basis.at(kernel, new) * (1 if term is None else self.basis.term == term)

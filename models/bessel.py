@@ -62,3 +62,20 @@ def matern_correlation(nu: float, squared_distance: Array) -> Array:
     value = _power_bessel(float(nu), log_factor, 2 * nu * squared_distance)
     # Rough kernels leave 1 so steeply that the table's first entry is not quite 1.
     return value if nu > 1 else jnp.where(squared_distance > 0, value, 1.0)
+
+
+def half_integer(order: int, squared: Array) -> Array:
+    """The Matérn correlation of order `order` + ½, up to 5/2, at x² = `squared`."""
+    # The floor keeps the square root's gradient finite at distance zero.
+    x = jnp.sqrt(jnp.maximum(squared, 1e-100))
+    return (1.0, 1 + x, 1 + x + x * x / 3)[order] * jnp.exp(-x)
+
+
+smooth_half_integer = jax.custom_jvp(half_integer, nondiff_argnums=(0,))
+
+
+@smooth_half_integer.defjvp
+def _smooth_half_integer_jvp(order: int, primals: tuple, tangents: tuple) -> tuple:
+    # The slope in x² is a multiple of the order below. Through the floor it would be 0 at x = 0.
+    slope = -half_integer(order - 1, *primals) / (4 * order - 2)
+    return smooth_half_integer(order, *primals), slope * tangents[0]

@@ -124,6 +124,10 @@ class Conditioned(NamedTuple):
     def mean(self, cross: Array) -> Array:
         return self.alpha @ cross
 
+    def less(self, simulated: Array) -> Array:
+        """`alpha` for the known values less each column of `simulated`."""
+        return self.alpha[:, None] - solve(self.factor, simulated * self.real[:, None])
+
     def explained(self, cross: Array) -> Array:
         """V such that the data remove VᵀV from the prior covariance."""
         return whiten(self.factor, cross * self.real[:, None])

@@ -113,6 +113,19 @@ class Evidence(Protocol):
     ) -> Belief:
         """About f less its constant mean, or about one term of the kernel's sum."""
 
+    @property
+    def path_points(self) -> tuple[np.ndarray, int]:
+        """The rows at which `path_weights` needs the prior functions, and the number of weights."""
+
+    def path_weights(self, kernel: Kernel, values: Values, prior: Array, white: Array) -> Array:
+        """The weights that turn prior functions into posterior ones, given standard normal noise.
+
+        Each array has a column for each function.
+        """
+
+    def path_features(self, kernel: Kernel, new: Array, term: int | None) -> Array:
+        """What `path_weights` multiply, as rows by weights."""
+
 
 def dense_cost(rows: int, columns: int) -> float:
     return 1e-5 + 1e-11 * rows**3 + 4e-10 * rows**2 * (columns + 10)
@@ -185,6 +198,18 @@ class Observed(NamedTuple):
         return conditional_belief(
             self.conditioned(kernel, values), kernel, self.X, new, term, joint
         )
+
+    @property
+    def path_points(self) -> tuple[np.ndarray, int]:
+        return self.X[: int(self.real.sum())], len(self.X)
+
+    def path_weights(self, kernel: Kernel, values: Values, prior: Array, white: Array) -> Array:
+        noisy = self.latent_covariance(kernel) if "f" in values else self.covariance(kernel, values)
+        noise = jnp.maximum(jnp.diagonal(noisy) - kernel.variance(self.X), 0.0)
+        return self.conditioned(kernel, values).less(prior + jnp.sqrt(noise)[:, None] * white)
+
+    def path_features(self, kernel: Kernel, new: Array, term: int | None) -> Array:
+        return (kernel if term is None else kernel.terms()[term]).covariance(self.X, new).T
 
     def leave_one_out(self, kernel: Kernel, values: Values) -> Belief:
         """About f at each row, given all the other rows."""

@@ -9,9 +9,11 @@ import numpy as np
 from scipy import special
 from scipy.linalg import lapack
 
+from .draws import Selection, add_noise, digest
 from .errors import InputError
 from .gp import Belief, Observed, Process
 from .likelihoods import Gaussian, Values
+from .posterior_functions import posterior_functions
 from .predictive import Components, Prediction, interval_ends, normal_log_density
 from .runtime import Array, compiled, in_threads, map_rows, repeat_last_row, row_blocks, to_numpy
 
@@ -85,8 +87,8 @@ class GPPredictor:
         rows = len(new)
         if rows > MAX_JOINT_ROWS:
             raise InputError(
-                f"Joint results for a GP take at most {MAX_JOINT_ROWS:,} rows, not {rows:,}. "
-                "Use predict, which takes any number."
+                f"A GP's covariance takes at most {MAX_JOINT_ROWS:,} rows, not {rows:,}. "
+                "Use predict or draws, which take any number."
             )
         if not rows:
             return Belief(np.zeros(0), np.zeros((0, 0)))
@@ -199,6 +201,25 @@ class GPPredictor:
         """Noisy values around `f`, whose rows come from the components `draw`."""
         return self.likelihood.sample(rng, f, size, {k: v[draw] for k, v in self._noise.items()})
 
+    def functions(
+        self,
+        selection: Selection,
+        new: np.ndarray,
+        size: np.ndarray,
+        of: str,
+        term: int | None = None,
+    ) -> np.ndarray:
+        """The selected functions at these rows, each the same function in every call."""
+        # Seeding by the fit's own values keeps two fits' functions independent.
+        key = digest(*jax.tree.leaves((self.process.data, self._draws)))
+        f = posterior_functions(self.process, self._draws, selection, key, new, term)
+        if of != "observation":
+            return f if of == "latent" else self.likelihood.mean(f, size)
+        components = selection.components(self.count)
+        noise = {name: each[components, 0] for name, each in self._noise.items()}
+        observe = functools.partial(self.likelihood.sample, values=noise)
+        return add_noise(f, new, size, (selection.seed, key), observe)
+
     def draws(
         self,
         rng: np.random.Generator,
@@ -208,7 +229,7 @@ class GPPredictor:
         of: str,
         term: int | None = None,
     ) -> np.ndarray:
-        """`count` joint draws, spread evenly over the components."""
+        """`count` fresh joint draws at a few rows, spread evenly over the components."""
         component = np.arange(count) * self.count // count
         f = rng.standard_normal((count, len(new)))
 

@@ -156,3 +156,16 @@ class InducingPoints(NamedTuple):
         covariance, centring, _ = self._problem(kernel, values)
         conditioned = gaussian.Conditioned.on(covariance, self.estimates @ centring, self.real)
         return conditional_belief(conditioned, kernel, self.points, new, term, joint)
+
+    @property
+    def path_points(self) -> tuple[np.ndarray, int]:
+        return self.points[: len(self.anchors)], len(self.points)
+
+    def path_weights(self, kernel: Kernel, values: Values, prior: Array, white: Array) -> Array:
+        covariance, centring, _ = self._problem(kernel, values)
+        conditioned = gaussian.Conditioned.on(covariance, self.estimates @ centring, self.real)
+        signal = kernel.covariance(self.points, self.points) * jnp.outer(self.real, self.real)
+        return conditioned.less(prior + gaussian.cholesky(covariance - signal) @ white)
+
+    def path_features(self, kernel: Kernel, new: Array, term: int | None) -> Array:
+        return (kernel if term is None else kernel.terms()[term]).covariance(self.points, new).T

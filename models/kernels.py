@@ -16,7 +16,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .bessel import matern_correlation
+from .bessel import half_integer, matern_correlation, smooth_half_integer
 from .errors import InputError
 from .runtime import Array, numerics
 
@@ -208,10 +208,8 @@ class Matern(Stationary):
     def correlation(self, squared: Array) -> Array:
         if self.nu not in (0.5, 1.5, 2.5):
             return matern_correlation(self.nu, squared)
-        # The floor keeps the square root's gradient finite at distance zero.
-        x = math.sqrt(2 * self.nu) * jnp.sqrt(jnp.maximum(squared, 1e-100))
-        polynomials: dict[float, Array] = {0.5: 1.0, 1.5: 1 + x, 2.5: 1 + x + x * x / 3}
-        return polynomials[self.nu] * jnp.exp(-x)
+        order = int(self.nu)
+        return (smooth_half_integer if order else half_integer)(order, 2 * self.nu * squared)
 
     def log_spectral_density(self, squared: Array, dimension: int) -> Array:
         power = self.nu + dimension / 2

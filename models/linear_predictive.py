@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
+from .draws import Selection, add_noise, digest
 from .linear_exact import LinearPosterior
 from .predictive import Components, Prediction, interval_ends
 from .runtime import in_threads, row_blocks
@@ -66,9 +67,24 @@ class LinearPredictor:
         blocks = row_blocks(len(X), np.clip(len(X) // 8, 32, 4096))
         return Prediction.joined(in_threads(of_observation, blocks))
 
+    def functions(
+        self, selection: Selection, X: np.ndarray, size: np.ndarray, of: str
+    ) -> np.ndarray:
+        """The selected functions at these rows, each the same function in every call."""
+        chosen = selection.components(self.count)
+        f, sigma = self._coef[chosen] @ with_ones(X).T, self._sigma[chosen, 0]
+        if of != "observation":
+            return f
+
+        def observe(rng: np.random.Generator, mean: np.ndarray, weight: float) -> np.ndarray:
+            return mean + sigma / np.sqrt(weight) * rng.standard_normal(len(mean))
+
+        return add_noise(f, X, size, (selection.seed, digest(self._coef[0])), observe)
+
     def draws(
         self, rng: np.random.Generator, X: np.ndarray, size: np.ndarray, count: int, of: str
     ) -> np.ndarray:
+        """As `functions`, with fresh noise."""
         chosen = np.arange(count) * self.count // count
         f = self._coef[chosen] @ with_ones(X).T
         if of == "observation":
@@ -96,11 +112,21 @@ class ExactLinearPredictor:
 
         return Prediction.joined(in_threads(some, row_blocks(len(X), 256)))
 
-    def draws(
-        self, rng: np.random.Generator, X: np.ndarray, size: np.ndarray, count: int, of: str
+    def functions(
+        self, selection: Selection, X: np.ndarray, size: np.ndarray, of: str
     ) -> np.ndarray:
-        draws = {"sigma": self.posterior.scales.sigma} | self.posterior.sample(rng, count)
-        return LinearPredictor(draws).draws(rng, X, size, count, of)
+        key = digest(
+            self.posterior.problem.flat_block.base, self.posterior.problem.spectrum.projected
+        )
+        rng, numbers = np.random.default_rng([selection.seed, key]), selection.numbers
+        rounds = [
+            self.posterior.sample(rng, self.count) for _ in range(numbers[-1] // self.count + 1)
+        ]
+        draws = {
+            name: np.concatenate([each[name] for each in rounds])[numbers] for name in rounds[0]
+        }
+        predictor = LinearPredictor({"sigma": self.posterior.scales.sigma} | draws)
+        return predictor.functions(selection._replace(total=selection.num_draws), X, size, of)
 
     def log_predictive(self, X: np.ndarray, y: np.ndarray, size: np.ndarray) -> np.ndarray:
         parts = (

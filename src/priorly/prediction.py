@@ -12,6 +12,7 @@ from priorly.inference import require_count
 from priorly.models import (
     GPPredictor,
     InputError,
+    Selection,
     check_target,
     find_term,
     interval_ends,
@@ -115,12 +116,17 @@ class Predicts:
         weights: Any = None,
         exposure: Any = None,
     ) -> np.ndarray:
-        """Joint draws by rows, for contrasts and sums. `of` is "mean" unless stated."""
+        """Draws by rows, for contrasts and sums. `of` is "mean" unless stated.
+
+        Draw k is the same function in every call with the same `num_draws` and `seed`, so results
+        of separate calls can be combined. A smaller `num_draws` takes evenly spaced ones.
+        """
         what = self._what(of, "mean", component)
         count = self._num_draws() if num_draws is None else num_draws
         require_count("num_draws", count, 1)
         X, size = self._rows(new, weights, exposure)
-        return self.predictor.draws(np.random.default_rng(seed), X, size, count, *what)
+        require_count("seed", seed, 0)
+        return self.predictor.functions(Selection(count, self._num_draws(), seed), X, size, *what)
 
     def _num_draws(self) -> int:
         return 4000
