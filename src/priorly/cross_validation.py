@@ -7,7 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from priorly.data import Encoding, Rows, Summarized, as_numbers, fingerprint, prepare, read_table
+from priorly.data import (
+    Encoding,
+    Rows,
+    Summarized,
+    as_numbers,
+    fingerprint,
+    paired,
+    prepare,
+    read_table,
+)
 from priorly.inference import Settings, as_sampler, require_count, tune
 from priorly.models import GP, InputError, Linear, LinearPriors, Summary, likelihoods, numerics
 
@@ -111,6 +120,15 @@ def cross_validate(
     """
     require_model(model)
     require_count("folds", folds, 1 if time is not None else 2)
+    beside = {
+        "y": formula,
+        "groups": groups,
+        "time": time,
+        "weights": weights,
+        "exposure": exposure,
+    }
+    table, beside = paired(table, beside)
+    formula, groups, time, weights, exposure = beside.values()
     table = read_table(pd.DataFrame(table) if isinstance(table, np.ndarray | list) else table)
     splits = list(_splits(table, folds, groups, time, seed))
     if isinstance(groups, str) and not (
@@ -128,10 +146,13 @@ def cross_validate(
 
     def encoded(mask: np.ndarray) -> Rows:
         def part(values: Any) -> Any:
-            return None if values is None or isinstance(values, str) else np.asarray(values)[mask]
+            return values if np.ndim(values) == 0 else np.asarray(values)[mask]
 
         return encoding.rows(
-            table[mask], part(formula), missing=missing, **{k: part(v) for k, v in roles.items()}
+            table[mask],
+            None if isinstance(formula, str) else part(formula),
+            missing=missing,
+            **{k: part(v) for k, v in roles.items()},
         )
 
     scores: dict[str, list[np.ndarray]] = {"map": [], "posterior": []}
@@ -165,6 +186,7 @@ def cross_validate(
     return View.of(
         frame,
         *failures,
+        *encoding.notes,
         f"{fit.title}; {fit.sampler} sampler. {count:,} held-out rows in {folds} folds; "
         f"{100 * prob:g}% intervals.",
     )

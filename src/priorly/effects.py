@@ -29,4 +29,5 @@ def effect_grid(encoding: Encoding, name: str, by: str | None) -> pd.DataFrame:
     axes = {name: _values(inputs[name], 200)} | ({by: _values(inputs[by], 3)} if by else {})
     grid = pd.DataFrame(list(itertools.product(*axes.values())), columns=list(axes))
     typical = {each: known.typical for each, known in inputs.items() if each not in axes}
+    typical |= {column: 1.0 for column in encoding.role_columns.values() if column not in inputs}
     return pd.concat([grid, pd.DataFrame(typical, index=grid.index)], axis=1)

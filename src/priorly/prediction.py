@@ -19,7 +19,7 @@ from priorly.models import (
     numerics,
 )
 
-from .problems import refuse_other_role
+from .problems import refuse_other_role, sizes
 from .views import View
 
 
@@ -27,27 +27,25 @@ class Predicts:
     """In each method, `new` is a table, matched by name, a file's path, or an array.
 
     `weights` or `exposure` describe the new rows. They default to the column that the fit used,
-    if `new` has it, and otherwise to 1.
+    which is required wherever it changes the answer.
     """
 
     encoding: Encoding
     predictor: Any
 
     def _heading(self) -> str:
-        return ""
+        return "\n".join(self.encoding.notes)
 
-    def _rows(self, new: Any, weights: Any, exposure: Any) -> tuple[np.ndarray, np.ndarray]:
+    def _roles(self, weights: Any, exposure: Any) -> dict[str, Any]:
         is_gp = isinstance(self.predictor, GPPredictor)
-        role, given = (
-            self.predictor.likelihood.size_is if is_gp else "weights",
-            {"weights": weights, "exposure": exposure},
-        )
-        refuse_other_role(role, "this model", **given)
-        X = self.encoding.matrix(new)
-        if is_gp:
+        role = self.predictor.likelihood.size_is if is_gp else "weights"
+        refuse_other_role(role, "this model", weights=weights, exposure=exposure)
+        return {"weights": weights, "exposure": exposure}
+
+    def _inside(self, X: np.ndarray) -> np.ndarray:
+        if isinstance(self.predictor, GPPredictor):
             self.predictor.process.data.require_inside(X)
-        size = self.encoding.row_values(new, given[role], role) if role else None
-        return X, np.ones(len(X)) if size is None else size
+        return X
 
     def _what(self, of: str | None, default: str, component: str | None) -> tuple:
         """The last arguments of the predictor's methods."""
@@ -87,11 +85,17 @@ class Predicts:
                 part for _, part in self.predict_chunks(new, prob=prob, of=of, **options)
             )
         else:
-            prediction = self.predictor.predict(*self._rows(new, weights, exposure), prob, *what)
-            index = new.index if isinstance(new, pd.DataFrame | pd.Series) else None
-            frame = pd.DataFrame(prediction._asdict(), index=index)
+            rows = self.encoding.new_rows(new, what[0], **self._roles(weights, exposure))
+            prediction = self.predictor.predict(self._inside(rows.X), sizes(rows), prob, *what)
+            frame = pd.DataFrame(prediction._asdict(), index=rows.index)
+            frame.attrs["notes"] = rows.notes
         subject = f"the component {component!r}" if component else f"the {what[0]}"
-        return View.of(frame, self._heading(), f"{100 * prob:g}% intervals for {subject}.")
+        return View.of(
+            frame,
+            self._heading(),
+            *frame.attrs["notes"],
+            f"{100 * prob:g}% intervals for {subject}.",
+        )
 
     def predict_chunks(
         self, source: Any, **options: Any
@@ -124,7 +128,8 @@ class Predicts:
         what = self._what(of, "mean", component)
         count = self._num_draws() if num_draws is None else num_draws
         require_count("num_draws", count, 1)
-        X, size = self._rows(new, weights, exposure)
+        rows = self.encoding.new_rows(new, what[0], **self._roles(weights, exposure))
+        X, size = self._inside(rows.X), sizes(rows)
         require_count("seed", seed, 0)
         return self.predictor.functions(Selection(count, self._num_draws(), seed), X, size, *what)
 
@@ -136,5 +141,5 @@ class Predicts:
         self, new: Any, y: Any = None, *, weights: Any = None, exposure: Any = None
     ) -> np.ndarray:
         """The log density of each row's response: `y`, or else the one in `new`."""
-        X, size = self._rows(new, weights, exposure)
-        return self.predictor.log_predictive(X, self.encoding.response_values(new, y), size)
+        rows = self.encoding.scored_rows(new, y, **self._roles(weights, exposure))
+        return self.predictor.log_predictive(self._inside(rows.X), rows.y, sizes(rows))

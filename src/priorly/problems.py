@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import psutil
 
-from priorly.data import Encoding, Rows, Summarized, prepare, summarize
+from priorly.data import Encoding, NewRows, Rows, Summarized, prepare, summarize
 from priorly.inference import Starts
 from priorly.models import (
     GP,
@@ -52,13 +52,15 @@ def linear_problem(
     table = summarize(data, y, intercept=model.intercept, **options)
     if not (table.encoding.columns or table.encoding.intercept):
         raise InputError("The model has no intercept and no inputs, so there is nothing to fit.")
-    return table, LinearPriors.of(model, design_of(table.encoding, table.summary), table.summary)
+    design = design_of(table.encoding, table.summary)
+    with table.encoding.audit.naming_dropped_rows():
+        return table, LinearPriors.of(model, design, table.summary)
 
 
-def sizes(rows: Rows) -> np.ndarray:
+def sizes(rows: Rows | NewRows) -> np.ndarray:
     """Each row's weight or exposure."""
     return next(
-        (each for each in (rows.weights, rows.exposure) if each is not None), np.ones(len(rows.y))
+        (each for each in (rows.weights, rows.exposure) if each is not None), np.ones(len(rows.X))
     )
 
 
@@ -94,7 +96,8 @@ class GPProblem(NamedTuple):
         if not encoding.intercept and model.mean is None:
             raise InputError("A GP has no intercept to remove. For a zero mean, use GP(mean=0).")
         likelihood.check(rows.y)
-        return cls.on(model, encoding, rows)
+        with encoding.audit.naming_dropped_rows():
+            return cls.on(model, encoding, rows)
 
     @classmethod
     def on(cls, model: GP, encoding: Encoding, rows: Rows) -> "GPProblem":

@@ -95,6 +95,7 @@ class Fit(Predicts):
         notes = list(self._model_notes())
         if self.rows.dropped:
             notes.append(f"Dropped {self.rows.dropped:,} row(s) with missing values.")
+        notes += self.encoding.notes
         if invalid := int(np.sum(self.sampled.stats.get("invalid_proposals", 0))):
             notes.append(f"Rejected {invalid:,} proposal(s) whose density could not be computed.")
         return tuple(notes)

@@ -1,12 +1,13 @@
 import json
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 
-from priorly.data import Encoding, Input, prepare, read_table
+from priorly.data import Encoding, Input, prepare, read_table, summarize
 from priorly.models import InputError
 
 X = np.array([[1.0, 2], [3, 5], [8, 2]])
@@ -41,7 +42,8 @@ def test_ranges_of_a_tall_array():
 def test_results_share_no_memory_with_the_callers_arrays():
     weights = np.ones(3)
     encoding, rows = linear(X, Y, weights=weights)
-    for ours in [rows.X, rows.y, rows.weights, encoding.matrix(X), encoding.rows(X, Y).X]:
+    more = encoding.rows(X, Y, weights=weights)
+    for ours in [rows.X, rows.y, rows.weights, encoding.matrix(X), more.X, more.weights]:
         assert not any(np.shares_memory(ours, theirs) for theirs in (X, Y, weights))
 
 
@@ -150,14 +152,68 @@ def test_binary_responses(y):
     frame = pd.DataFrame({"x": X[:, 0], "y": y})
     for encoding, rows in [linear(frame, "y ~ x", binary=True), linear(X[:, 0], y, binary=True)]:
         np.testing.assert_equal(rows.y, Y)
-        np.testing.assert_equal(encoding.response_values(frame[:1], y[:1]), [1])
+        np.testing.assert_equal(encoding.scored_rows(frame[:1].to_numpy()[:, :1], y[:1]).y, [1])
 
 
-def test_response_values_from_the_table_go_through_the_transform(table):
+@pytest.mark.parametrize(
+    ("y", "event"),
+    [
+        (pd.Categorical(["case", "control", "case"], ["control", "case"]), "case"),
+        (pd.Categorical(["b", "a", "b"], ["a", "unused", "b"]), "b"),
+        (pl.Series(["case", "control", "case"], dtype=pl.Enum(["control", "case"])), "case"),
+        (pd.Categorical([1, 0, 1], [1, 0]), "1"),
+        (["Yes", "no", "Yes"], "Yes"),
+        (Y, "1"),
+    ],
+)
+def test_the_event_is_the_second_level_as_declared_and_is_named(y, event):
+    frame = pd.DataFrame({"x": X[:, 0], "y": y.to_pandas() if isinstance(y, pl.Series) else y})
+    for encoding, rows in [linear(frame, "y ~ x", binary=True), linear(X, y, binary=True)]:
+        np.testing.assert_equal(rows.y, Y)
+        assert encoding.event == event
+        assert re.match(f"The event is y = '?{event}'?, against", *encoding.notes)
+
+
+def test_a_declared_outcome_need_not_occur():
+    y = pd.Categorical(["died"] * 3, ["lived", "died"])
+    assert linear(X, y, binary=True)[1].y.tolist() == [1, 1, 1]
+
+
+def test_responses_from_the_table_go_through_the_transform(table):
+    table["x"] *= 100
     encoding, rows = linear(table, "log(x) ~ z")
-    np.testing.assert_equal(encoding.response_values(table[["x"]]), rows.y)
-    np.testing.assert_equal(encoding.response_values(table, "w"), np.log(table.w).to_numpy())
-    np.testing.assert_equal(encoding.response_values(table, rows.y), rows.y)
+    for y in (None, table.x, table.x.to_numpy(), np.log(table.x)):
+        np.testing.assert_equal(encoding.scored_rows(table, y).y, rows.y)
+    np.testing.assert_equal(encoding.scored_rows(table, "w").y, np.log(table.w).to_numpy())
+    np.testing.assert_equal(encoding.scored_rows(table[["z"]], rows.y).y, rows.y)
+    with pytest.raises(InputError, match="looks like 'x' itself"):
+        encoding.scored_rows(table[["z"]], table.x)
+
+
+@pytest.mark.parametrize(
+    ("right", "order"),
+    [("w:z + x", "wzx"), ("z %in% x + w", "zxw"), ("I(z / w):x + w", "zwx"), ("z:w + .", "zwx")],
+)
+def test_an_array_has_the_inputs_as_the_formula_first_names_them(table, right, order):
+    encoding, rows = linear(table[["y", "x", "z", "w"]], f"y ~ {right}")
+    state = encoding.to_dict()
+    old = {key: state[key] for key in state.keys() - {"version", "input_order", "audit"}}
+    old["inputs"] = dict(sorted(old["inputs"].items()))
+    for each in (encoding, Encoding.from_dict(state), Encoding.from_dict(old)):
+        np.testing.assert_equal(each.matrix(table[list(order)].to_numpy()), rows.X)
+
+
+def test_a_series_is_one_row_unless_it_is_the_only_input(table):
+    table["t"] = pd.date_range("2020", periods=len(table))
+    for formula in ("y ~ x", "y ~ x * a + t"):
+        encoding, rows = linear(table, formula)
+        found = encoding.new_rows(table.iloc[7])
+        np.testing.assert_equal(found.X, rows.X[7:8])
+        assert found.index.tolist() == [7]
+        np.testing.assert_equal(encoding.scored_rows(table.iloc[7]).y, rows.y[7:8])
+    assert linear(table, "y ~ x")[0].matrix(table.x).shape == (120, 1)
+    with pytest.raises(InputError, match="no column 'x'"):
+        encoding.matrix(table.iloc[7].drop("x"))
 
 
 def test_weights_by_name_are_no_input_and_are_remembered(table):
@@ -167,11 +223,38 @@ def test_weights_by_name_are_no_input_and_are_remembered(table):
     np.testing.assert_equal(rows.weights, w)
     np.testing.assert_equal(encoding.rows(table).weights, w)
     np.testing.assert_equal(encoding.matrix(table.drop(columns="w")), rows.X)
-    np.testing.assert_equal(encoding.row_values(table, None, "weights"), w)
-    np.testing.assert_equal(encoding.row_values(table, "x", "weights"), table.x.to_numpy())
-    np.testing.assert_equal(encoding.row_values(table[:2], 3, "exposure"), [3, 3])
-    assert encoding.row_values(table, None, "exposure") is None
-    assert encoding.row_values(table[["x"]], None, "weights") is None
+    np.testing.assert_equal(encoding.new_rows(table).weights, w)
+    np.testing.assert_equal(encoding.new_rows(table, weights="x").weights, table.x.to_numpy())
+    np.testing.assert_equal(encoding.new_rows(table[:2], exposure=3).exposure, [3, 3])
+    assert encoding.new_rows(table).exposure is None
+
+
+@pytest.mark.parametrize(
+    ("role", "needed"), [("weights", ["observation"]), ("exposure", ["observation", "mean"])]
+)
+def test_a_column_with_a_role_is_required_wherever_it_changes_the_answer(table, role, needed):
+    new = table.rename(columns={"w": "W"})
+    for column in ("w", table.w):
+        encoding, _ = linear(table, "y ~ x", **{role: column})
+        for of in {"observation", "mean", "latent"}.difference(needed):
+            assert getattr(encoding.new_rows(new, of), role) is None
+        for of in needed:
+            with pytest.raises(InputError, match=f"no column 'w'.*{role}.*'W'"):
+                encoding.new_rows(new, of)
+            assert getattr(encoding.new_rows(new, of, **{role: 2}), role)[0] == 2
+        with pytest.raises(InputError, match="no column 'w'"):
+            encoding.scored_rows(new)
+
+
+def test_a_role_given_as_values_is_not_forgotten(table):
+    encoding, _ = linear(table, "y ~ x", weights=1 / table.w)
+    encoding = Encoding.from_dict(encoding.to_dict())
+    assert "taken as 1" in encoding.new_rows(table).notes[0]
+    assert encoding.new_rows(table, "mean").notes == ()
+    with pytest.raises(InputError, match="was given weights"):
+        encoding.scored_rows(table)
+    with pytest.raises(InputError, match="was given weights"):
+        summarize(table, encoding=encoding)
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 import reference
 
-from priorly.data import prepare
+from priorly.data import Encoding, prepare, summarize
 from priorly.models import InputError
 
 
@@ -30,6 +30,7 @@ from priorly.models import InputError
         "poly(x, 3) * b",
         "bs(x, df=6) + bs(z, knots=[2, 4], degree=2)",
         "C(a) + C(b):x",
+        "I(x * (a == 'q')) + I(z * ('u' != b))",
     ],
 )
 def test_names_and_values_are_formulaics(table, right):
@@ -105,6 +106,19 @@ def test_bare_names_work_inside_calls(table, name):
         ("y ~ x z", "backticks"),
         ("y ~ (x", "Cannot read"),
         ("y ~ x +", "Cannot read|misplaced"),
+        ("y ~ x + (z]", r"bracket '\]' at character 11"),
+        ("y ~ x + z)", "Cannot read"),
+        ("y ~ x + []", "Cannot read"),
+        ("() ~ x", "Cannot read"),
+        pytest.param("y ~ " + "(x + " * 1500 + "z" + ")" * 1500, "nested", id="brackets"),
+        pytest.param("y ~ " + "x**" * 1500 + "2", "power", id="powers"),
+        pytest.param("y ~ I(" + "-" * 900 + "x)", "Cannot read", id="signs"),
+        ("y ~ I(a == 's')", "no row of 'a' is 's'.*'p', 'q', 'r'"),
+        ("y ~ I(a == 'P')", "both 'P' and 'p'"),
+        ("I(b == 'w') ~ x", "no row of 'b' is 'w'"),
+        ("y ~ I(a > 'p')", "text can only be compared"),
+        ("y ~ I('a' == 'p')", "text can only be compared"),
+        ("b ~ x", r"two labels 'u', 'v'.*bernoulli.*I\(b == 'v'\)"),
         ("y ~ ()", "Cannot read"),
         ("y ~ log(x", "Cannot read"),
         ("y ~ `x", "Cannot read"),
@@ -118,6 +132,24 @@ def test_bare_names_work_inside_calls(table, name):
 def test_refusals_name_their_cause(table, formula, message):
     with pytest.raises(InputError, match=message):
         prepare(table, formula, kind="linear")
+
+
+@pytest.mark.parametrize("level", ["q", "NA", "x | y ~ z", "high (2)", "it's", "_0_", "z"])
+def test_a_column_can_be_compared_with_a_level(table, level):
+    is_level = (table.a == "q").to_numpy()
+    table.loc[is_level, "a"] = level
+    formula = f'I(b == "v") ~ x:I(a == "{level}") + center(a != "{level}")'
+    encoding, rows = prepare(table, formula, kind="linear")
+    np.testing.assert_equal(rows.y, (table.b == "v").to_numpy(float))
+    expected = np.column_stack([is_level.mean() - is_level, table.x * is_level])
+    np.testing.assert_allclose(rows.X, expected)
+    loaded = Encoding.from_dict(encoding.to_dict())
+    np.testing.assert_allclose(loaded.rows(table[:1]).X, expected[:1])
+    np.testing.assert_allclose(summarize(table, formula).sample.X, expected)
+    with pytest.raises(InputError, match="not seen"):
+        loaded.matrix(table.assign(a="new"))
+    with pytest.raises(InputError, match="both 'V' and 'v'"):
+        loaded.rows(table.assign(b="V"))
 
 
 def test_a_response_may_share_one_of_several_columns_with_the_inputs(table):

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from .read.numbers import as_numbers
+from .read.pairing import paired
 from .read.tables import chunks, read_table, write_csv
 
 if TYPE_CHECKING:
@@ -12,13 +13,14 @@ if TYPE_CHECKING:
     from .encode.statistics import Input
     from .fingerprints import fingerprint
     from .preparation import prepare
-    from .rows import Rows
+    from .rows import NewRows, Rows
     from .streaming import Summarized, summarize
 
 # Loaded on first use, so that reading a table does not wait for formulaic or JAX.
 _MODULES = {
     "Encoding": "encode.encoding",
     "Input": "encode.statistics",
+    "NewRows": "rows",
     "PriorBasis": "encode.centring",
     "Rows": "rows",
     "Summarized": "streaming",
@@ -30,12 +32,14 @@ _MODULES = {
 __all__ = [
     "Encoding",
     "Input",
+    "NewRows",
     "PriorBasis",
     "Rows",
     "Summarized",
     "as_numbers",
     "chunks",
     "fingerprint",
+    "paired",
     "prepare",
     "read_table",
     "summarize",

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from .dates import DATE_LIKE
+from .dates import DATE_LIKE, are_dotted_months
 from .read.numbers import NUMBER, NUMBER_LIKE, plain_numbers
 from .read.text import MISSING, as_text, plain_name
 
@@ -22,13 +22,13 @@ def as_labels(cells: pd.Series, known: Collection[str] = ()) -> pd.Categorical:
         codes, distinct = cells.cat.codes.to_numpy(), cells.cat.categories
     else:
         codes, distinct = pd.factorize(cells.astype("str") if cells.dtype == object else cells)
-    labels = [_label(value) for value in distinct.tolist()]
+    labels = [as_label(value) for value in distinct.tolist()]
     present = [x if declared or x in known or x.lower() not in MISSING else None for x in labels]
     merged, levels = pd.factorize(np.array([*present, None], dtype=object))
     return pd.Categorical.from_codes(merged[codes], pd.Index(levels, dtype=object))
 
 
-def _label(value: object) -> str:
+def as_label(value: object) -> str:
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
     text = plain_name(str(value))
@@ -49,6 +49,8 @@ def kind_of(cells: pd.Series) -> Kind | None:
         return "date"
     if types.is_numeric_dtype(dtype) or dtype.kind == "m":
         return "number"
+    if are_dotted_months(cells):
+        return "date"
     if (numbers := plain_numbers(cells)) is not None:
         return None if np.isnan(numbers).all() else "number"
     counts = as_text(cells).value_counts()

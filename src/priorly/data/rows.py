@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 
 @dataclass(frozen=True)
@@ -14,6 +15,17 @@ class Rows:
     weights: np.ndarray | None = None
     exposure: np.ndarray | None = None
     dropped: int = 0
+
+
+@dataclass(frozen=True)
+class NewRows:
+    """Rows to predict, with their table's index and notes on what was assumed about them."""
+
+    X: np.ndarray
+    index: pd.Index
+    notes: tuple[str, ...]
+    weights: np.ndarray | None = None
+    exposure: np.ndarray | None = None
 
 
 def scramble(values: np.ndarray) -> np.ndarray:

@@ -10,12 +10,15 @@ import numpy as np
 
 from priorly.models import InputError, Summary, numerics, row_blocks
 
-from .encode.checked_columns import CheckedColumns, Dropped, check_columns, require_policy
+from .encode.audit import Audit
+from .encode.checked_columns import CheckedColumns, check_columns, require_policy
 from .encode.encoding import Encoding
+from .encode.matching import as_table, require_roles, with_names, with_response, with_roles
 from .encode.schema import Schema, choose_schema, split_roles
 from .encode.statistics import Statistics
 from .fingerprints import fingerprint, join_fingerprints
-from .read.sources import Chunk, FileSource, Source, whole_chunk
+from .read.pairing import paired
+from .read.sources import Chunk, FileSource, Result, Source, whole_chunk
 from .read.tables import is_dask, is_path
 from .rows import Rows, Sample, row_keys
 
@@ -44,7 +47,8 @@ class Summarized:
         random = np.random.default_rng([self.summary.rows, other.summary.rows])
         with numerics():
             merged = self._digest(random).merge(other._digest(random))
-        return merged.summarized(self.encoding, self.dropped + other.dropped)
+        encoding = replace(self.encoding, audit=self.encoding.audit.merge(other.encoding.audit))
+        return merged.summarized(encoding, self.dropped + other.dropped)
 
     def _digest(self, random: np.random.Generator) -> "_Digest":
         # The sample's keys are not kept, so they are drawn again as what they were: the smallest
@@ -90,28 +94,26 @@ class _Digest:
 class _Pass:
     """What one pass finds in some chunks. There is no digest without an encoding and a row."""
 
-    dropped: Dropped
+    audit: Audit
     statistics: Statistics | None
     digest: _Digest | None
 
     def merge(self, other: "_Pass") -> "_Pass":
-        def either(first: Any, second: Any) -> Any:
-            return first.merge(second) if first and second else first or second
+        statistics = _either(self.statistics, other.statistics)
+        return _Pass(self.audit.merge(other.audit), statistics, _either(self.digest, other.digest))
 
-        statistics, digest = (
-            either(self.statistics, other.statistics),
-            either(self.digest, other.digest),
-        )
-        return _Pass(self.dropped.merge(other.dropped), statistics, digest)
+
+def _either(first: Result | None, second: Result | None) -> Result | None:
+    return first.merge(second) if first and second else first or second
 
 
 def summarize(
-    data: Any,
-    formula_or_y: Any = None,
+    data: object,
+    formula_or_y: object = None,
     *,
     intercept: bool = True,
     missing: str = "error",
-    weights: Any = None,
+    weights: object = None,
     seed: int = 0,
     progress: Callable[[str, float], None] | None = None,
     encoding: Encoding | None = None,
@@ -125,6 +127,8 @@ def summarize(
     """
     require_policy(missing)
     given, named = split_roles(formula_or_y, weights=weights)
+    if encoding is not None:
+        data = as_table(data, encoding.schema.formula.inputs)
     with numerics(), _source(data, given, scheduler) as source:
 
         def run(reader: _Reader, description: str) -> _Pass:
@@ -134,7 +138,8 @@ def summarize(
 
         if encoding is not None:
             y = formula_or_y if isinstance(formula_or_y, str) else None
-            reader = _Reader(encoding.schema_with(given, named), missing, seed, encoding, y)
+            require_roles(encoding.schema, given | named)
+            reader = _Reader(with_roles(encoding.schema, given, named), missing, seed, encoding, y)
         else:
             schema = choose_schema(source, formula_or_y, "linear", intercept, named)
             reader = _Reader(schema, missing, seed)
@@ -142,13 +147,14 @@ def summarize(
                 found = run(reader, "Finding levels and scales")
                 reader = replace(reader, encoding=reader.encoding_from(found))
         found = run(reader, "Summarising rows")
-    if found.digest is None:
-        raise found.dropped.no_rows_error()
-    return found.digest.summarized(reader.encoding_from(found), found.dropped.rows)
+    found.audit.require_rows()
+    assert found.digest is not None
+    return found.digest.summarized(reader.encoding_from(found), found.audit.dropped)
 
 
 def _source(data: Any, given: dict[str, Any], scheduler: str | None) -> Source:
     if scheduler is None and not is_dask(data):
+        data, given = paired(data, given)
         return FileSource(data, given) if is_path(data) else Source(whole_chunk(data, given))
     if scheduler is not None and find_spec("distributed") is None:
         raise InputError('A scheduler needs Dask. Install it with: pip install "priorly[dask]"')
@@ -169,25 +175,26 @@ class _Reader:
 
     def encoding_from(self, found: _Pass) -> Encoding:
         if self.encoding is not None:
-            return self.encoding
+            return replace(self.encoding, audit=found.audit)
         assert found.statistics is not None
-        return Encoding.learned(self.schema, found.statistics)
+        return Encoding.learned(self.schema, found.statistics, found.audit)
 
     def read(self, chunk: Chunk) -> _Pass:
         encoding, statistics = self.encoding, None
         with numerics():
             if encoding is not None:
-                chunk = encoding.with_response(encoding.named(chunk), self.y)
+                chunk = with_response(with_names(chunk, self.schema), self.schema, self.y)
             values = check_columns(
                 chunk, self.schema, self.missing, encoding.levels if encoding else {}
             )
+            audit = Audit.of(chunk, values, self.schema)
             if encoding is None:
                 statistics = Statistics.of(chunk, values, self.schema)
                 encoding = None if self.schema.needs_statistics else Encoding(self.schema, {}, {})
             if encoding is None or len(values.kept) == 0:
-                return _Pass(values.dropped, statistics, None)
+                return _Pass(audit, statistics, None)
             digest = reduce(_Digest.merge, self.digests(chunk, values, encoding))
-        return _Pass(values.dropped, statistics, digest)
+        return _Pass(audit, statistics, digest)
 
     def digests(
         self, chunk: Chunk, values: CheckedColumns, encoding: Encoding

@@ -1,7 +1,7 @@
 """One chunk's used columns as checked numbers and labels, without the incomplete rows."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,12 +10,14 @@ import pandas as pd
 
 from priorly.models import InputError
 
-from ..cells import as_labels
+from ..cells import as_label, as_labels, kind_of
 from ..dates import as_days
-from ..formula.parser import require_columns
+from ..formula.expressions import Expression
+from ..formula.parser import column_hint, require_columns
 from ..read.numbers import as_numbers
 from ..read.sources import Chunk, require_length
 from ..read.text import row_name
+from .levels import how_to_declare, level_codes, listed, quoted, require_one_spelling, spelling
 from .schema import Schema
 
 # Squares of larger values, summed over rows, overflow.
@@ -28,31 +30,12 @@ _MISSING_FIX = {
 
 
 @dataclass(frozen=True)
-class Dropped:
-    """The number of incomplete rows, and of missing cells in each column."""
-
-    rows: int
-    cells: Counter[str]
-
-    def merge(self, other: "Dropped") -> "Dropped":
-        return Dropped(self.rows + other.rows, self.cells + other.cells)
-
-    def no_rows_error(self) -> InputError:
-        if not self.rows:
-            return InputError("The data has no rows. A fit needs at least one.")
-        [(name, count)] = self.cells.most_common(1)
-        return InputError(
-            f"No rows are left: all {self.rows:,} have a missing value, {count:,} of them in "
-            f"{name!r}. Fill that column in, or leave it out of the model."
-        )
-
-
-@dataclass(frozen=True)
 class CheckedColumns:
     """`block` holds `schema.numbers` side by side, and may be the caller's own array.
 
-    `numbers` has those columns and the response's by name. `roles` has the weights, the exposure
-    and a y that needs no transform. `kept` are the positions in the chunk of the complete rows.
+    `numbers` has those columns, the response's and the comparisons with levels, by name. `roles`
+    has the weights, the exposure and a y that needs no transform. `kept` are the positions in the
+    chunk of the complete rows, and `missing` counts each column's missing cells.
     """
 
     block: np.ndarray
@@ -63,7 +46,7 @@ class CheckedColumns:
     roles: dict[str, Any]
     index: pd.Index
     kept: np.ndarray
-    dropped: Dropped
+    missing: Counter[str]
 
     def part(self, rows: slice) -> "CheckedColumns":
         numbers, labels, roles = (_take(x, rows) for x in (self.numbers, self.labels, self.roles))
@@ -95,60 +78,94 @@ def check_columns(
     chunk: Chunk,
     schema: Schema,
     missing: str,
-    known: Mapping[str, Collection[str]],
+    known: Mapping[str, Sequence[str]],
     *,
     response: bool = True,
 ) -> CheckedColumns:
     """`missing` is "error", "drop" or "predict". `known` has the levels learned so far."""
     target, index = schema.formula.response, chunk.index
+    from_table = response and "y" not in chunk.given
+    _require_role_columns(chunk, schema)
     require_columns(schema.columns(chunk.given if response else [*chunk.given, "y"]), chunk.names)
     block = _numeric_block(chunk, schema)
-    labels = {name: as_labels(chunk.frame[name], known.get(name, ())) for name in schema.categories}
-    titles = {"weights": "weights", "exposure": "exposure", "y": target.name, **schema.row_columns}
-    from_table = response and "y" not in chunk.given
-    roles = _roles(chunk, schema, titles, from_table and target.is_column)
-    in_response = target.sources if from_table and not target.is_column else ()
+    comparisons = [
+        each
+        for each in schema.formula.comparisons
+        if from_table or each.sources[0] in schema.labelled
+    ]
+    stated = [as_label(each.level) for each in comparisons]
+    labels = {
+        name: as_labels(chunk.frame[name], {*known.get(name, ()), *stated})
+        for name in dict.fromkeys([*schema.labelled, *(each.sources[0] for each in comparisons)])
+    }
+    roles = _roles(chunk, schema, from_table and target.is_column)
+    in_response = target.numeric_sources if from_table and not target.is_column else ()
     others = {name: _numbers(chunk, schema, name) for name in in_response}
 
     low, high = _ranges(block)
     suspects = [(schema.numbers[at], block[:, at]) for at in np.flatnonzero(np.isnan(low))]
-    titled = [(titles[role], column) for role, column in roles.items()]
-    kept, dropped = _complete(
-        [*suspects, *labels.items(), *others.items(), *titled], index, missing
-    )
-    if dropped.rows:
+    titled = [(schema.title(role), column) for role, column in roles.items()]
+    kept, absent = _complete([*suspects, *labels.items(), *others.items(), *titled], index, missing)
+    if len(kept) < len(index):
         block = block[kept]
         low, high = _ranges(block)
         labels, others, roles = (_take(columns, kept) for columns in (labels, others, roles))
 
     numbers = others | dict(zip(schema.numbers, block.T, strict=True))
-    values = CheckedColumns(block, low, high, numbers, labels, roles, index, kept, dropped)
+    values = CheckedColumns(block, low, high, numbers, labels, roles, index, kept, absent)
+    for each in comparisons:
+        numbers[each.name] = each.compare(_has_level(each, chunk, values, known))
     for position in np.flatnonzero((low < -LARGEST) | (high > LARGEST)):
         values.require_finite(block[:, position], schema.numbers[position])
     for role, column in roles.items():
         if role != "y":
             fix = f"The {role} must be positive and finite: correct it or remove the row."
-            values.require((column > 0) & (column <= LARGEST), column, titles[role], fix)
+            values.require((column > 0) & (column <= LARGEST), column, schema.title(role), fix)
     return values
 
 
-def _roles(chunk: Chunk, schema: Schema, titles: dict[str, str], read_y: bool) -> dict[str, Any]:
+def _require_role_columns(chunk: Chunk, schema: Schema) -> None:
+    for role, name in schema.row_columns.items():
+        if role not in chunk.given and name not in chunk.names:
+            raise InputError(
+                f"The data has no column {name!r}, from which the fit takes the {role}. "
+                f"{column_hint(name, chunk.names)} Add the column, or pass {role}= as values, as "
+                "another column's name, or as 1 for all."
+                + (" A prediction of the mean needs none." if role == "weights" else "")
+            )
+
+
+def _has_level(
+    comparison: Expression, chunk: Chunk, values: CheckedColumns, known: Mapping[str, Sequence[str]]
+) -> np.ndarray:
+    name, level = comparison.sources[0], as_label(comparison.level)
+    labels = values.labels[name]
+    if name in known:
+        return level_codes(labels, name, known[name], values.row) == known[name].index(level)
+    if not isinstance(chunk.frame[name].dtype, pd.CategoricalDtype):
+        alike = {each for each in labels.categories if spelling(each) == spelling(level)}
+        require_one_spelling(name, alike | {level}, "make the column a pandas Categorical")
+    return np.asarray(labels == level)
+
+
+def _roles(chunk: Chunk, schema: Schema, read_y: bool) -> dict[str, Any]:
     index = chunk.index
-    cells = {role: chunk.frame[titles[role]] for role in [*schema.row_columns] + ["y"] * read_y}
+    in_table = [role for role in schema.row_columns if role not in chunk.given] + ["y"] * read_y
+    cells = {role: chunk.frame[schema.title(role)] for role in in_table}
     for role, given in chunk.given.items():
         require_length(given, role, len(index))
         cells[role] = given if given.ndim else np.full(len(index), given)
     return {
         role: as_labels(_series(column, index))
         if role == "y" and schema.response_kind == "levels"
-        else _role_numbers(column, index, titles[role])
+        else _role_numbers(column, index, schema, role)
         for role, column in cells.items()
     }
 
 
 def _complete(
     columns: list[tuple[str, Any]], index: pd.Index, missing: str
-) -> tuple[np.ndarray, Dropped]:
+) -> tuple[np.ndarray, Counter[str]]:
     complete, cells = np.ones(len(index), bool), Counter[str]()
     for name, column in columns:
         absent = pd.isna(column)
@@ -160,8 +177,7 @@ def _complete(
                 + _MISSING_FIX[missing]
             )
         complete &= ~absent
-    kept = np.flatnonzero(complete)
-    return kept, Dropped(len(index) - len(kept), cells)
+    return np.flatnonzero(complete), +cells
 
 
 def _take(columns: dict[str, Any], rows: slice | np.ndarray) -> dict[str, Any]:
@@ -181,15 +197,12 @@ def _numeric_block(chunk: Chunk, schema: Schema) -> np.ndarray:
 
 def _numbers(chunk: Chunk, schema: Schema, name: str) -> np.ndarray:
     cells = chunk.frame[name]
-    if schema.kinds.get(name) == "date":
-        return as_days(cells, name)
     try:
-        return as_numbers(cells, name)
+        return (as_days if schema.kinds.get(name) == "date" else as_numbers)(cells, name)
     except InputError as error:
         if name not in schema.kinds or cells.dtype.kind in "cM":
             raise
-        way = f"write C(`{name}`)" if schema.formula.text else "make it a pandas Categorical"
-        way = way.replace("`", "") if name.isidentifier() else way
+        way = how_to_declare(name, schema.formula.text is not None)
         raise InputError(f"{error} To fit the column as a category, {way}.") from None
 
 
@@ -199,10 +212,23 @@ def _series(column: np.ndarray | pd.Series, index: pd.Index) -> pd.Series:
     return pd.Series(column, index)
 
 
-def _role_numbers(column: np.ndarray | pd.Series, index: pd.Index, name: str) -> np.ndarray:
+def _role_numbers(
+    column: np.ndarray | pd.Series, index: pd.Index, schema: Schema, role: str
+) -> np.ndarray:
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
         return np.array(column, float)
-    return np.array(as_numbers(_series(column, index), name))
+    cells, name = _series(column, index), schema.title(role)
+    try:
+        return np.array(as_numbers(cells, name))
+    except InputError:
+        levels = sorted(as_labels(cells).categories, key=str.casefold)
+        if role != "y" or len(levels) != 2 or kind_of(cells) != "category":
+            raise
+    raise InputError(
+        f"The response {name!r} should hold numbers, but has the two labels {listed(levels)}. "
+        'For a binary outcome use likelihood="bernoulli". To fit it as 0 and 1 with noise, write '
+        f"I({quoted(name)} == {levels[1]!r}) ~ ... as the formula."
+    )
 
 
 def _ranges(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

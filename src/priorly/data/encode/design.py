@@ -6,16 +6,13 @@ from itertools import product
 from math import prod
 
 import numpy as np
-import pandas as pd
 
-from priorly.models import InputError
-
-from ..cells import level_value
 from ..formula.expressions import Expression
 from ..formula.parser import Term, require_width, term_name
 from ..formula.transforms import State
 from ..read.text import require_distinct
 from .checked_columns import CheckedColumns
+from .levels import level_codes
 from .schema import Schema
 
 # The products of these factors' columns, where a category leaves out its first level.
@@ -112,7 +109,7 @@ class Design:
             if factor in self.levels:
                 name = factor.sources[0]
                 evaluated[factor] = level_codes(
-                    values, values.labels[name], name, self.levels[factor]
+                    values.labels[name], name, self.levels[factor], values.row
                 )
             else:
                 evaluated[factor] = factor.evaluate(values.numbers, states).reshape(rows, -1)
@@ -135,25 +132,3 @@ def _joins(
             (factor,) = block.keys() - smaller.keys()
             if block[factor]:
                 yield smaller, factor
-
-
-def level_codes(
-    values: CheckedColumns, labels: pd.Categorical, name: str, levels: Sequence[str]
-) -> np.ndarray:
-    """Each label's position among the training levels. 2, 2.0 and "02" are the same level."""
-    positions = {level: position for position, level in enumerate(levels)}
-    found = [positions.get(label, -1) for label in labels.categories]
-    if -1 in found:
-        spelled = [level_value(level) for level in levels]
-        for at, label in enumerate(labels.categories):
-            number = level_value(label)
-            if found[at] < 0 and number is not None and spelled.count(number) == 1:
-                found[at] = spelled.index(number)
-    codes = np.array(found, int)[labels.codes]
-    for row in np.flatnonzero(codes < 0)[:1]:
-        listed = ", ".join(map(repr, levels[:10])) + (", ..." if len(levels) > 10 else "")
-        raise InputError(
-            f"{name!r} is {labels[row]!r} in {values.row(row)}, a level that the fit has not "
-            f"seen. Use one of {listed}, or fit again with rows of this level."
-        )
-    return codes

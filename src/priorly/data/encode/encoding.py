@@ -1,6 +1,6 @@
 """How rows become numbers, frozen at training so that new rows are encoded alike."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,19 +9,27 @@ import pandas as pd
 
 from priorly.models import InputError
 
-from ..cells import level_value
+from ..cells import as_label, level_value
 from ..dates import as_days
 from ..formula.expressions import Expression
-from ..formula.parser import require_columns, term_name
+from ..formula.parser import term_name
 from ..formula.transforms import State
-from ..read.sources import Chunk, whole_chunk
-from ..rows import Rows
+from ..read.pairing import paired_chunk
+from ..read.sources import Chunk
+from ..rows import NewRows, Rows
 from . import saved
+from .audit import Audit
 from .centring import PriorBasis, prior_basis
 from .checked_columns import CheckedColumns, check_columns, require_policy
-from .design import Design, level_codes
-from .schema import Schema, split_roles
+from .design import Design
+from .format_1 import upgrade_from_format_1
+from .levels import level_codes
+from .matching import as_table, require_roles, with_names, with_response, with_roles
+from .schema import ROLES, Schema, split_roles
 from .statistics import Input, Statistics
+
+# The roles that do not change each kind of prediction.
+_UNUSED_ROLES = {"observation": (), "mean": ("weights",), "latent": ROLES}
 
 
 @dataclass(frozen=True)
@@ -35,17 +43,15 @@ class Encoding:
     inputs: dict[str, Input]
     states: dict[str, State]
     response_levels: tuple[str, ...] | None = None
+    audit: Audit = field(default_factory=Audit)
 
     @classmethod
-    def learned(cls, schema: Schema, statistics: Statistics) -> "Encoding":
-        if statistics.rows == 0:
-            raise statistics.dropped.no_rows_error()
-        return cls(
-            schema,
-            statistics.inputs(schema),
-            statistics.states(schema),
-            statistics.response_levels(),
-        )
+    def learned(cls, schema: Schema, statistics: Statistics, audit: Audit) -> "Encoding":
+        audit.require_rows()
+        with audit.naming_dropped_rows():
+            statistics.require_compared_levels(schema)
+            inputs, states = statistics.inputs(schema), statistics.states(schema)
+            return cls(schema, inputs, states, statistics.response_levels(), audit)
 
     @property
     def formula(self) -> str | None:
@@ -56,12 +62,34 @@ class Encoding:
         return self.schema.formula.response.name
 
     @property
+    def event(self) -> str | None:
+        """The outcome of a binary response whose probability is modelled, and otherwise None."""
+        return None if self.schema.response_kind == "number" else self._outcomes[1]
+
+    @property
+    def _outcomes(self) -> tuple[str, ...]:
+        return self.response_levels or ("0", "1")
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What every view should say about the data: columns' gaps, suspect cells, the event."""
+        if self.event is None:
+            return self.audit.notes()
+        other, event = map(repr, self._outcomes) if self.response_levels else self._outcomes
+        return *self.audit.notes(), f"The event is {self.response} = {event}, against {other}."
+
+    @property
+    def role_columns(self) -> dict[str, str]:
+        """The columns from which the training rows had their "weights" or "exposure"."""
+        return self.schema.row_columns
+
+    @property
     def intercept(self) -> bool:
         return self.schema.formula.intercept
 
     @cached_property
     def levels(self) -> dict[str, tuple[str, ...]]:
-        return {name: self.inputs[name].levels for name in self.schema.categories}
+        return {name: self.inputs[name].levels for name in self.schema.labelled}
 
     @cached_property
     def design(self) -> Design:
@@ -86,63 +114,70 @@ class Encoding:
             for column in self.design.columns
         )
 
-    def matrix(self, new: Any) -> np.ndarray:
+    def matrix(self, new: object) -> np.ndarray:
         """Encode every row. A table is matched by name; an array has `inputs` in order."""
-        schema = replace(self.schema, row_columns={}) if self.schema.row_columns else self.schema
-        chunk = self.named(whole_chunk(new, {}))
-        values = check_columns(chunk, schema, "predict", self.levels, response=False)
-        return owned(self._matrix(values), chunk)
+        return self.new_rows(new, "latent").X
 
-    def response_values(self, new: Any, y: Any = None) -> np.ndarray:
-        """The response on the model's scale, which for `log(y) ~ x` is that of log(y).
+    def new_rows(self, new: object, of: str = "observation", **roles: object) -> NewRows:
+        """Encode rows for predicting an "observation", its "mean" or the "latent" function.
 
-        Values from the table go through the transform, whether from the response's own column or
-        from one that `y` names. Values passed as `y` are taken to be on the model's scale already.
+        A role is as given, or else from the column that the fit used, which is required if it
+        changes the prediction.
         """
-        chunk = self.with_response(whole_chunk(new, split_roles(y)[0]), y)
-        return self._response(check_columns(chunk, self._only({}), "predict", {}))
-
-    def row_values(self, new: Any, given: Any, role: str) -> np.ndarray | None:
-        """The "weights" or "exposure" of each row: as given, or else from the training column."""
-        values, named = split_roles(None, **{role: given})
-        if given is None and role not in self.schema.row_columns:
-            return None
-        chunk = whole_chunk(new, values)
-        if given is None:
-            named = {role: self.schema.row_columns[role]}
-            if named[role] not in chunk.names:
-                return None
-        return check_columns(chunk, self._only(named), "predict", {}, response=False).roles[role]
+        given, named = split_roles(None, **roles)
+        chunk = self._chunk(new, given)
+        schema = with_roles(self.schema, given, named, _UNUSED_ROLES[of])
+        values = check_columns(chunk, schema, "predict", self.levels, response=False)
+        notes = tuple(
+            f"The fit was given {role} and these rows were not, so each is taken as 1."
+            for role in schema.valued_roles
+            if role not in values.roles and role not in _UNUSED_ROLES[of]
+        )
+        return NewRows(owned(self._matrix(values), chunk), chunk.index, notes, **values.roles)
 
     def rows(
-        self,
-        data: Any,
-        y: Any = None,
-        *,
-        missing: str = "error",
-        weights: Any = None,
-        exposure: Any = None,
+        self, data: object, y: object = None, *, missing: str = "error", **roles: object
     ) -> Rows:
-        """Encode more training rows. Weights and exposure default to their training columns."""
+        """Encode more observed rows. Weights and exposure default to their training columns.
+
+        For `log(y) ~ x`, a response from the table goes through the transform, whether from its
+        own column or from one that `y` names. Other values of `y` must be on the model's scale.
+        """
         require_policy(missing)
-        given, named = split_roles(y, weights=weights, exposure=exposure)
-        chunk = self.with_response(self.named(whole_chunk(data, given)), y)
-        schema = self.schema_with(given, named)
+        return self._observed(data, y, missing, roles)
+
+    def scored_rows(self, new: object, y: object = None, **roles: object) -> Rows:
+        """As `rows`, for scoring predictions, which never drops a row."""
+        return self._observed(new, y, "predict", roles)
+
+    def _observed(self, data: object, y: object, missing: str, roles: dict[str, object]) -> Rows:
+        given, named = split_roles(y, **roles)
+        require_roles(self.schema, given | named)
+        chunk = with_response(self._chunk(data, given), self.schema, y)
+        schema = with_roles(self.schema, given, named)
         rows = self.encode(check_columns(chunk, schema, missing, self.levels))
         return replace(rows, X=owned(rows.X, chunk))
+
+    def _chunk(self, new: object, given: dict[str, Any]) -> Chunk:
+        chunk = paired_chunk(as_table(new, self.schema.formula.inputs), given)
+        return with_names(chunk, self.schema)
 
     def prior_basis(self, means: np.ndarray) -> PriorBasis:
         """The columns on which default priors act, from the means of the model's columns."""
         return prior_basis(self.design, np.asarray(means, float), self._typical)
 
     def to_dict(self) -> dict[str, Any]:
-        return saved.to_dict(self.schema, self.inputs, self.states, self.response_levels)
+        return saved.to_dict(
+            (self.schema, self.inputs, self.states, self.response_levels, self.audit)
+        )
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> "Encoding":
         """Rebuild from `to_dict`. Every expression passes the allow-list again."""
         try:
-            encoding = cls(*saved.from_dict(data))
+            encoding = cls(
+                *saved.from_dict(data if "version" in data else upgrade_from_format_1(data))
+            )
             for column in encoding.design.columns:
                 for factor in column.term:
                     if not encoding.schema.is_category(factor):
@@ -157,47 +192,8 @@ class Encoding:
     def encode(self, values: CheckedColumns) -> Rows:
         """Checked rows, whose `X` may be the caller's own array."""
         X, y, roles = self._matrix(values), self._response(values), values.roles
-        return Rows(X, y, roles.get("weights"), roles.get("exposure"), values.dropped.rows)
-
-    def schema_with(self, given: dict[str, Any], named: dict[str, str]) -> Schema:
-        """The schema for more training rows, with their own weights and exposure if stated."""
-        kept = {role: name for role, name in self.schema.row_columns.items() if role not in given}
-        return replace(self.schema, row_columns=kept | named)
-
-    def named(self, chunk: Chunk) -> Chunk:
-        """An array's chunk with its columns named after the inputs."""
-        names = list(self.inputs)
-        if isinstance(chunk.table, pd.DataFrame) or chunk.names == names or not names:
-            return chunk
-        if len(chunk.names) != len(names):
-            raise InputError(
-                f"The array has {len(chunk.names)} column(s) but the fit has {len(names)} "
-                f"input(s): {', '.join(names[:20])}. Pass an array of shape (rows, {len(names)}), "
-                "or a table with those names."
-            )
-        return replace(chunk, table=chunk.frame.set_axis(names, axis=1))
-
-    def with_response(self, chunk: Chunk, y: Any) -> Chunk:
-        """The chunk with the column that `y` names standing in for the response's."""
-        if not isinstance(y, str):
-            in_table = self.response in chunk.names and self.response not in self.inputs
-            if "y" not in chunk.given and self.formula is None and not in_table:
-                raise InputError("The response is missing. Pass y beside the new rows.")
-            return chunk
-        require_columns([y], chunk.names)
-        source, *others = self.schema.formula.response.sources
-        if others:
-            raise InputError(
-                f"The response {self.response} uses several columns, so y cannot name one. Omit y."
-            )
-        if self.schema.formula.response.is_column:
-            return replace(chunk, given={**chunk.given, "y": chunk.frame[y]})
-        return replace(chunk, table=chunk.frame.assign(**{source: chunk.frame[y]}))
-
-    def _only(self, row_columns: dict[str, str]) -> Schema:
-        """The schema without its inputs."""
-        formula = replace(self.schema.formula, terms=())
-        return replace(self.schema, formula=formula, row_columns=row_columns)
+        dropped = len(values.index) - len(values.kept)
+        return Rows(X, y, roles.get("weights"), roles.get("exposure"), dropped)
 
     def _matrix(self, values: CheckedColumns) -> np.ndarray:
         return values.block if self.schema.is_plain else self.design.matrix(values, self.states)
@@ -205,19 +201,41 @@ class Encoding:
     def _response(self, values: CheckedColumns) -> np.ndarray:
         y = values.roles.get("y")
         if isinstance(y, pd.Categorical):
-            return level_codes(values, y, self.response, self.response_levels or ()).astype(float)
+            return level_codes(y, self.response, self._outcomes, values.row).astype(float)
         if y is None:
             y = self.schema.formula.response.evaluate(values.numbers, self.states)
+        else:
+            self._require_model_scale(y)
         values.require_finite(y, self.response)
         if self.schema.response_kind == "binary":
             fix = "A binary response must be 0 or 1, true or false, or text with two levels."
             values.require((y == 0) | (y == 1), y, self.response, fix)
         return y
 
+    def _require_model_scale(self, y: np.ndarray) -> None:
+        """Refuse values for a transformed response that lie where only untransformed ones do."""
+        response = self.schema.formula.response
+        source, *others = response.sources
+        raw = self.audit.extremes.get(source)
+        if response.is_column or others or raw is None or not len(y):
+            return
+        if raw.low <= (middle := np.median(y)) <= raw.high:
+            span = response.evaluate({source: np.linspace(raw.low, raw.high, 101)}, self.states)
+            margin = np.ptp(span) / 2
+            if middle < span.min() - margin or middle > span.max() + margin:
+                raise InputError(
+                    f"y looks like {source!r} itself, but the response is {response.name}. "
+                    f"Transform the values, or leave y out and put them in a column {source!r}."
+                )
+
     def _typical(self, factor: Expression) -> np.ndarray:
         """A numeric factor's columns at the inputs' typical values."""
         numbers = {}
-        for name in factor.sources:
+        for part in factor.walk():
+            if part.level is not None:
+                known = self.inputs[part.sources[0]]
+                numbers[part.name] = part.compare(np.array([known.typical == as_label(part.level)]))
+        for name in factor.numeric_sources:
             known = self.inputs[name]
             if known.kind == "date":
                 numbers[name] = as_days(pd.Series([known.typical]), name)

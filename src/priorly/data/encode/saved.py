@@ -1,5 +1,10 @@
-"""An encoding as plain JSON data, which is checked again when it is read."""
+"""An encoding's parts as plain JSON data, which is checked again when it is read.
 
+The keys written here are the file format. To change one, raise `VERSION` and add an upgrade.
+"""
+
+from collections import Counter
+from math import inf
 from typing import Any, get_args
 
 import pandas as pd
@@ -8,57 +13,58 @@ from ..cells import Kind
 from ..formula.expressions import Expression, parse_expression
 from ..formula.parser import Formula
 from ..formula.transforms import State
-from .schema import ModelKind, Schema
+from .audit import Audit
+from .schema import ROLES, ModelKind, Schema
 from .statistics import Input
+from .suspects import Cells, Extremes
 
-_RANGE = ("low", "high", "typical")
+VERSION = 2
+Parts = tuple[Schema, dict[str, Input], dict[str, State], tuple[str, ...] | None, Audit]
 
 
-def to_dict(
-    schema: Schema,
-    inputs: dict[str, Input],
-    states: dict[str, State],
-    response_levels: tuple[str, ...] | None,
-) -> dict[str, Any]:
+def to_dict(parts: Parts) -> dict[str, Any]:
+    schema, inputs, states, response_levels, audit = parts
     formula = schema.formula
     return {
+        "version": VERSION,
         "formula": formula.text,
         "response": _factor_data(formula.response),
         "terms": [[_factor_data(factor) for factor in term] for term in formula.terms],
         "intercept": formula.intercept,
+        "input_order": list(formula.inputs),
         "model": schema.model,
         "kinds": dict(schema.kinds),
         "row_columns": dict(schema.row_columns),
+        "valued_roles": list(schema.valued_roles),
         "response_kind": schema.response_kind,
         "response_levels": response_levels and list(response_levels),
         "inputs": {name: _input_data(known) for name, known in inputs.items()},
         "states": {name: list(state) for name, state in states.items()},
+        "audit": _audit_data(audit),
     }
 
 
-def from_dict(
-    data: dict[str, Any],
-) -> tuple[Schema, dict[str, Input], dict[str, State], tuple[str, ...] | None]:
+def from_dict(data: dict[str, Any]) -> Parts:
+    _one_of(data["version"], (VERSION,))
     formula = Formula(
         None if data["formula"] is None else str(data["formula"]),
         _factor(data["response"]),
         tuple(tuple(map(_factor, term)) for term in data["terms"]),
         bool(data["intercept"]),
+        tuple(map(str, data["input_order"])),
     )
     schema = Schema(
         formula,
         _one_of(data["model"], get_args(ModelKind)),
         {name: _one_of(data["kinds"][name], get_args(Kind)) for name in formula.inputs},
-        {
-            _one_of(role, ("weights", "exposure")): str(name)
-            for role, name in data["row_columns"].items()
-        },
+        {_one_of(role, ROLES): str(name) for role, name in data["row_columns"].items()},
         _one_of(data["response_kind"], ("number", "binary", "levels")),
+        tuple(_one_of(role, ROLES) for role in data["valued_roles"]),
     )
     inputs = {name: _input(data["inputs"][name]) for name in formula.inputs}
     states = {call.name: tuple(map(float, data["states"][call.name])) for call in formula.stateful}
     levels = tuple(map(str, data["response_levels"])) if schema.response_kind == "levels" else None
-    return schema, inputs, states, levels
+    return schema, inputs, states, levels, _audit(data["audit"])
 
 
 def _factor_data(factor: Expression) -> dict[str, str]:
@@ -75,7 +81,11 @@ def _input_data(known: Input) -> dict[str, Any]:
     if known.kind == "category":
         return {"kind": known.kind, "levels": list(known.levels), "typical": known.typical}
     write = pd.Timestamp.isoformat if known.kind == "date" else float
-    return {"kind": known.kind} | {key: write(getattr(known, key)) for key in _RANGE}
+    return {"kind": known.kind} | {
+        "low": write(known.low),
+        "high": write(known.high),
+        "typical": write(known.typical),
+    }
 
 
 def _input(data: dict[str, Any]) -> Input:
@@ -84,10 +94,40 @@ def _input(data: dict[str, Any]) -> Input:
         levels = tuple(map(str, data["levels"]))
         return Input(kind, levels, typical=_one_of(data["typical"], levels))
     read = pd.Timestamp if kind == "date" else float
-    return Input(kind, (), *(read(data[key]) for key in _RANGE))
+    return Input(kind, (), read(data["low"]), read(data["high"]), read(data["typical"]))
 
 
-def _one_of(value: Any, allowed: tuple[str, ...]) -> Any:
+def _audit_data(audit: Audit) -> dict[str, Any]:
+    extremes = {
+        name: {
+            "range": [each.low, each.high] if each.low <= each.high else None,
+            "outlying": [
+                {"value": value, "rows": cells.rows, "places": list(cells.places)}
+                for value, cells in each.outlying.items()
+            ],
+        }
+        for name, each in audit.extremes.items()
+    }
+    missing = dict(audit.missing)
+    return {"rows": audit.rows, "dropped": audit.dropped, "missing": missing, "extremes": extremes}
+
+
+def _audit(data: dict[str, Any]) -> Audit:
+    missing = Counter({name: int(count) for name, count in data["missing"].items()})
+    extremes = {name: _extremes(each) for name, each in data["extremes"].items()}
+    return Audit(int(data["rows"]), int(data["dropped"]), missing, extremes)
+
+
+def _extremes(data: dict[str, Any]) -> Extremes:
+    low, high = map(float, data["range"] or (inf, -inf))
+    outlying = {
+        float(each["value"]): Cells(int(each["rows"]), tuple(map(str, each["places"])))
+        for each in data["outlying"]
+    }
+    return Extremes(low, high, outlying)
+
+
+def _one_of(value: Any, allowed: tuple[object, ...]) -> Any:
     if value not in allowed:
         raise ValueError(f"unknown value {value!r}")
     return value

@@ -1,11 +1,12 @@
 """What a model reads from a table: its formula, and what kind of value each column holds."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 
 from priorly.models import InputError
@@ -16,17 +17,23 @@ from ..formula.parser import Formula, parse_formula, require_columns, require_wi
 from ..read.sources import Chunk, Source
 
 ModelKind = Literal["linear", "gp"]
+# What a row may have beside its inputs and its response.
+ROLES = ("weights", "exposure")
 
 
 @dataclass(frozen=True)
 class Schema:
-    """`row_columns` maps "weights" and "exposure" to the columns that hold them, if any do."""
+    """`row_columns` maps "weights" and "exposure" to the columns that hold them, if any do.
+
+    `valued_roles` are those that the training rows had as values, from no column of the table.
+    """
 
     formula: Formula
     model: ModelKind
     kinds: dict[str, Kind]
     row_columns: dict[str, str]
     response_kind: Literal["number", "binary", "levels"] = "number"
+    valued_roles: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         require_width(len(self.formula.terms))
@@ -46,10 +53,17 @@ class Schema:
         return tuple(dict.fromkeys(factor.sources[0] for factor in factors))
 
     @cached_property
+    def labelled(self) -> tuple[str, ...]:
+        """The inputs that are read as labels: categories, and those compared with a level."""
+        compared = [each.sources[0] for each in self.formula.comparisons]
+        inputs = filter(self.formula.inputs.__contains__, compared)
+        return tuple(dict.fromkeys([*self.categories, *inputs]))
+
+    @cached_property
     def numbers(self) -> tuple[str, ...]:
         """The inputs that are read as numbers or dates."""
         factors = (factor for factor in self.formula.factors if not self.is_category(factor))
-        return tuple(dict.fromkeys(name for factor in factors for name in factor.sources))
+        return tuple(dict.fromkeys(name for factor in factors for name in factor.numeric_sources))
 
     @cached_property
     def is_plain(self) -> bool:
@@ -62,6 +76,10 @@ class Schema:
         """Whether encoding a row needs levels or state that only the whole table can give."""
         return bool(self.categories or self.formula.stateful)
 
+    def title(self, role: str) -> str:
+        """What to call "y", "weights" or "exposure" in a message."""
+        return self.formula.response.name if role == "y" else self.row_columns.get(role, role)
+
     def columns(self, given: Collection[str]) -> list[str]:
         """The columns to read when the roles in `given` come as values beside the table."""
         response = () if "y" in given else self.formula.response.sources
@@ -69,7 +87,7 @@ class Schema:
         return list(dict.fromkeys([*self.formula.inputs, *response, *named]))
 
 
-def split_roles(formula_or_y: Any, **roles: Any) -> tuple[dict[str, Any], dict[str, str]]:
+def split_roles(formula_or_y: object, **roles: object) -> tuple[dict[str, Any], dict[str, str]]:
     """Of y, weights and exposure: those given as values, and those given as a column's name."""
     named = {role: value for role, value in roles.items() if isinstance(value, str)}
     given = {
@@ -82,7 +100,7 @@ def split_roles(formula_or_y: Any, **roles: Any) -> tuple[dict[str, Any], dict[s
 
 def choose_schema(
     source: Source,
-    formula_or_y: Any,
+    formula_or_y: object,
     model: ModelKind,
     intercept: bool,
     named: dict[str, str],
@@ -110,10 +128,20 @@ def choose_schema(
         if not undecided:
             break
 
+    roles = {role: values for role, values in first.given.items() if role != "y"}
+    named = named | {role: x.name for role, x in roles.items() if _is_column_of(first, x)}
+    schema = Schema(formula, model, kinds, named, "number", tuple(sorted(roles.keys() - named)))
     if not binary:
-        return Schema(formula, model, kinds, named)
-    has_levels = formula.response.is_column and _is_text(_response_cells(first, formula))
-    return Schema(formula, model, kinds, named, "levels" if has_levels else "binary")
+        return schema
+    has_levels = formula.response.is_column and _is_text(response_cells(first, formula))
+    return replace(schema, response_kind="levels" if has_levels else "binary")
+
+
+def _is_column_of(chunk: Chunk, values: np.ndarray | pd.Series) -> bool:
+    """Whether `table["w"]` was passed, which means what "w" does."""
+    if not isinstance(values, pd.Series) or values.name not in chunk.names:
+        return False
+    return bool(values.array.equals(chunk.frame[values.name].array))
 
 
 def _formula_of_arrays(chunk: Chunk, reserved: Collection[str], intercept: bool) -> Formula:
@@ -121,14 +149,14 @@ def _formula_of_arrays(chunk: Chunk, reserved: Collection[str], intercept: bool)
         raise InputError('The response is missing. Pass a formula such as "y ~ .", or y itself.')
     require_width(len(chunk.names))
     y = chunk.given["y"]
-    name = y.name if isinstance(y, pd.Series) and isinstance(y.name, str) else "y"
+    name = y.name if isinstance(y, pd.Series) and isinstance(y.name, str) and y.name else "y"
     if isinstance(y, pd.Series) and name in chunk.names and y.equals(chunk.frame[name]):
         raise InputError(f"The response {name!r} is also a column of X. Drop it from X.")
     terms = tuple((Expression.column(name),) for name in chunk.names if name not in reserved)
     return Formula(None, Expression.column(name), terms, intercept)
 
 
-def _response_cells(chunk: Chunk, formula: Formula) -> pd.Series:
+def response_cells(chunk: Chunk, formula: Formula) -> pd.Series:
     if "y" in chunk.given:
         return pd.Series(chunk.given["y"])
     return chunk.frame[formula.response.name]

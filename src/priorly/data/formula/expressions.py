@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -30,16 +29,21 @@ _OPERATORS: dict[type, np.ufunc] = {
     ast.Eq: np.equal,
     ast.NotEq: np.not_equal,
 }
-# A name in backticks, or a bare one that is not a function or a keyword argument.
-_COLUMN = re.compile(
-    r"`[^`]*`|(?<![\w.])(?!(?:np\.pi|True|False)\b)[^\W\d][\w.]*+(?!\s*(?:\(|=[^=]))"
+# A name in backticks, or a level in quotes.
+QUOTED = r"""`[^`]*`|"[^"]*"|'[^']*'"""
+# One of those, or a bare name that is not a function or a keyword argument.
+_WORD = re.compile(
+    QUOTED + r"|(?<![\w.])(?!(?:np\.pi|True|False)\b)[^\W\d][\w.]*+(?!\s*(?:\(|=[^=]))"
 )
 _MAX_LENGTH = 1000
 
 
 @dataclass(frozen=True)
 class Expression:
-    """A column, a constant, or a function of other expressions."""
+    """A column, a constant, or a function of other expressions.
+
+    With a `level`, it compares its one column's labels with that level.
+    """
 
     name: str
     function: np.ufunc | None = None
@@ -48,6 +52,7 @@ class Expression:
     constant: float | None = None
     is_category: bool = False
     is_column: bool = field(default=False, kw_only=True)
+    level: str | None = field(default=None, kw_only=True)
 
     @classmethod
     def column(cls, name: str) -> "Expression":
@@ -62,19 +67,34 @@ class Expression:
     def sources(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(part.name for part in self.walk() if part.is_column))
 
+    @cached_property
+    def numeric_sources(self) -> tuple[str, ...]:
+        """The columns that are read as numbers."""
+        if self.is_column:
+            return (self.name,)
+        arguments = self.arguments if self.level is None else ()
+        return tuple(dict.fromkeys(name for each in arguments for name in each.numeric_sources))
+
+    def compare(self, is_level: np.ndarray) -> np.ndarray:
+        """A comparison with a level as 0 or 1, from which rows have that level."""
+        return (is_level == (self.function is np.equal)).astype(float)
+
     @property
     def width(self) -> int | None:
         return self.transform.width if self.transform else None
 
-    def evaluate(self, numbers: Mapping[str, np.ndarray], states: Mapping[str, State]) -> Any:
-        if self.is_column:
+    def evaluate(
+        self, numbers: Mapping[str, np.ndarray], states: Mapping[str, State]
+    ) -> np.ndarray:
+        """`numbers` has the columns, and the comparisons with levels, by name."""
+        if self.is_column or self.level is not None:
             return numbers[self.name]
         arguments = [argument.evaluate(numbers, states) for argument in self.arguments]
         with np.errstate(all="ignore"):
             if self.transform:
                 return self.transform.apply(arguments[0], states[self.name])
             if self.function is None:
-                return self.constant
+                return np.asarray(self.constant)
             result = self.function(*arguments)
         if result.dtype == bool:  # A comparison must not hide the log of a negative number.
             return np.where(np.isnan(arguments[0]) | np.isnan(arguments[1]), np.nan, result)
@@ -89,7 +109,7 @@ def parse_expression(text: str) -> Expression:
         expression = _Reader(text).read()
         if not expression.sources:
             raise ValueError("it uses no column")
-    except (SyntaxError, RecursionError):
+    except (SyntaxError, RecursionError, MemoryError):
         raise InputError(
             f"Cannot read {text!r} in the formula. Put names with spaces or signs in `backticks`."
         ) from None
@@ -103,16 +123,22 @@ class _Reader:
 
     def __init__(self, text: str) -> None:
         self.spellings: list[str] = []
-        self.code = _COLUMN.sub(self.placeholder, text.strip())
+        self.code = _WORD.sub(self.placeholder, text.strip())
 
     def placeholder(self, match: re.Match) -> str:
-        self.spellings.append(match[0])
+        self.spellings.append(repr(match[0][1:-1]) if match[0][0] in "'\"" else match[0])
         return f"_{len(self.spellings) - 1}_"
 
     def spelling(self, node: ast.AST) -> str:
         return re.sub(
             r"\b_(\d+)_\b", lambda match: self.spellings[int(match[1])], ast.unparse(node)
         )
+
+    def level(self, node: ast.expr) -> str | None:
+        """The text of a level in quotes."""
+        if isinstance(node, ast.Name) and (spelled := self.spelling(node))[0] in "'\"":
+            return ast.literal_eval(spelled)
+        return None
 
     def read(self) -> Expression:
         node = ast.parse(self.code, mode="eval").body
@@ -131,8 +157,18 @@ class _Reader:
     def expression(self, node: ast.expr) -> Expression:
         name = self.spelling(node)
         match node:
+            case ast.Name() if self.level(node) is not None:
+                raise ValueError('text can only be compared with a column, as in I(g == "b")')
             case ast.Name():
                 return Expression.column(name.strip("`"))
+            case ast.Compare(
+                ast.Name() as left, [ast.Eq() | ast.NotEq() as op], [ast.Name() as right]
+            ):
+                for column, level in ((left, self.level(right)), (right, self.level(left))):
+                    if level is not None:
+                        arguments = (self.value(column),)
+                        return Expression(name, _OPERATORS[type(op)], None, arguments, level=level)
+                return self.applied(name, _OPERATORS[type(op)], [left, right])
             case ast.Constant(int() | float() as number):
                 return Expression(name, constant=float(number))
             case ast.Attribute(ast.Name("np"), "pi"):

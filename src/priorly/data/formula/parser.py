@@ -2,16 +2,21 @@
 
 import re
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cache, cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 from priorly.models import InputError
 
-from .expressions import Expression, parse_expression
+from .expressions import QUOTED, Expression, parse_expression
+
+if TYPE_CHECKING:
+    from formulaic.parser import DefaultOperatorResolver
+    from formulaic.parser.types import ASTNode, Token
 
 MAX_COLUMNS = 5000
+MAX_NESTING = 50
 
 Term = tuple[Expression, ...]
 # An ordered set in which a:b and b:a are one term. The intercept is the empty term.
@@ -20,12 +25,16 @@ _Terms = dict[frozenset[Expression], Term]
 
 @dataclass(frozen=True)
 class Formula:
-    """`text` is None for a fit to X and y, whose terms are the columns of X."""
+    """`text` is None for a fit to X and y, whose terms are the columns of X.
+
+    `order` has the inputs as the text first names them, if that differs from the terms' order.
+    """
 
     text: str | None
     response: Expression
     terms: tuple[Term, ...]
     intercept: bool
+    order: tuple[str, ...] = field(default=(), compare=False)
 
     @cached_property
     def factors(self) -> tuple[Expression, ...]:
@@ -33,15 +42,23 @@ class Formula:
 
     @cached_property
     def inputs(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(name for factor in self.factors for name in factor.sources))
+        used = dict.fromkeys(name for factor in self.factors for name in factor.sources)
+        return tuple(dict.fromkeys([*filter(used.__contains__, self.order), *used]))
+
+    @cached_property
+    def _parts(self) -> tuple[Expression, ...]:
+        calls = [factor for factor in (self.response, *self.factors) if not factor.is_column]
+        return tuple(dict.fromkeys(part for call in calls for part in call.walk()))
+
+    @cached_property
+    def comparisons(self) -> tuple[Expression, ...]:
+        """The comparisons with a level, such as `g == "b"`."""
+        return tuple(part for part in self._parts if part.level is not None)
 
     @cached_property
     def stateful(self) -> tuple[Expression, ...]:
         """The calls that learn from the training rows."""
-        calls = [factor for factor in (self.response, *self.factors) if not factor.is_column]
-        return tuple(
-            dict.fromkeys(part for call in calls for part in call.walk() if part.transform)
-        )
+        return tuple(part for part in self._parts if part.transform)
 
 
 def term_name(term: Term) -> str:
@@ -51,18 +68,19 @@ def term_name(term: Term) -> str:
 def require_columns(names: Iterable[str], available: Collection[str]) -> None:
     present = set(available)
     for name in names:
-        if name in present:
-            continue
-        folded = {column.casefold(): column for column in available}
-        close = [folded[match] for match in get_close_matches(name.casefold(), folded, 1)]
-        close += [column for column in available if name in re.split(r"\W+", column)]
-        if close:
-            quoting = "" if close[0].isidentifier() else f" In a formula, write `{close[0]}`."
-            raise InputError(
-                f"The data has no column {name!r}. Did you mean {close[0]!r}?{quoting}"
-            )
-        listed = ", ".join(map(repr, list(available)[:20])) + (", ..." if len(present) > 20 else "")
-        raise InputError(f"The data has no column {name!r}. Its columns are: {listed or 'none'}.")
+        if name not in present:
+            raise InputError(f"The data has no column {name!r}. {column_hint(name, available)}")
+
+
+def column_hint(name: str, available: Collection[str]) -> str:
+    folded = {column.casefold(): column for column in available}
+    close = [folded[match] for match in get_close_matches(name.casefold(), folded, 1)]
+    close += [column for column in available if name in re.split(r"\W+", column)]
+    if close:
+        quoting = "" if close[0].isidentifier() else f" In a formula, write `{close[0]}`."
+        return f"Did you mean {close[0]!r}?{quoting}"
+    listed = ", ".join(map(repr, list(available)[:20])) + (", ..." if len(available) > 20 else "")
+    return f"Its columns are: {listed or 'none'}."
 
 
 def require_width(count: int) -> None:
@@ -85,7 +103,8 @@ def parse_formula(
     terms = _Algebra(columns, unused).expand(_syntax_tree(start + right))
     has_intercept = terms.pop(frozenset(), None) is not None
     ordered = tuple(sorted(terms.values(), key=len))
-    formula = Formula(text, response, ordered, intercept and has_intercept)
+    order = order_of_naming(text, unused)
+    formula = Formula(text, response, ordered, intercept and has_intercept, order)
     if set(response.sources) <= set(formula.inputs):
         raise InputError(
             f"The response {response.sources[0]!r} is also on the right of ~. Remove it there."
@@ -93,8 +112,40 @@ def parse_formula(
     return formula
 
 
+def order_of_naming(text: str, dot: Sequence[str]) -> tuple[str, ...]:
+    """The columns on the right of a valid formula, as it first names them. `.` names `dot`."""
+    from formulaic.parser.algos import tokenize
+
+    names: list[str] = []
+    for token in tokenize(_sides(text)[1]):
+        if _literal(token) == ".":
+            names += dot
+        elif _kind(token) in ("name", "python"):
+            names += _factor(token).sources
+    return tuple(dict.fromkeys(names))
+
+
+def _require_balanced(unquoted: str) -> None:
+    closers: list[str] = []
+    for at, bracket in ((match.start(), match[0]) for match in re.finditer(r"[][(){}]", unquoted)):
+        if bracket in "([{":
+            closers.append(")]}"["([{".index(bracket)])
+        elif not closers or closers.pop() != bracket:
+            raise InputError(
+                f"Cannot read the formula: the bracket {bracket!r} at character {at + 1} matches "
+                "no opening one."
+            )
+        if len(closers) > MAX_NESTING:
+            raise InputError(
+                f"Cannot read the formula: its brackets are nested more than {MAX_NESTING} deep."
+            )
+    if closers:
+        raise InputError(f"Cannot read the formula: a closing bracket {closers[-1]!r} is missing.")
+
+
 def _sides(text: str) -> tuple[str, str]:
-    unquoted = re.sub(r"`[^`]*`", lambda match: "_" * len(match[0]), text)
+    unquoted = re.sub(QUOTED, lambda match: "_" * len(match[0]), text)
+    _require_balanced(unquoted)
     if "|" in unquoted:
         raise InputError(
             "Group effects such as (1|g) are not supported. "
@@ -111,31 +162,38 @@ def _sides(text: str) -> tuple[str, str]:
 
 
 @cache
-def _operators() -> Any:
+def _operators() -> "DefaultOperatorResolver":
     from formulaic.parser import DefaultOperatorResolver
 
     return DefaultOperatorResolver()
 
 
-def _syntax_tree(text: str) -> Any:
+def _syntax_tree(text: str) -> "ASTNode | Token":
     # Imported here because fits to arrays and loaded fits never need formulaic.
     from formulaic.errors import FormulaicError
     from formulaic.parser.algos import tokenize, tokens_to_ast
 
     try:
-        return tokens_to_ast(tokenize(text), _operators())
+        tree = tokens_to_ast(tokenize(text), _operators())
     except FormulaicError as error:
         reason = str(error).splitlines()[0].rstrip(".")
         raise InputError(
             f"Cannot read the formula: {reason}. Join terms with +, and put names "
             "with spaces or signs in backticks, as in `body mass`."
         ) from None
+    if tree is None:
+        raise InputError("Cannot read the formula: its brackets are empty.")
+    return tree
 
 
-def _factor(token: Any) -> Expression:
-    if token.kind.value == "python":
+def _kind(token: "Token") -> str | None:
+    return token.kind and token.kind.value
+
+
+def _factor(token: "Token") -> Expression:
+    if _kind(token) == "python":
         return parse_expression(token.token)
-    if token.kind.value == "name":
+    if _kind(token) == "name":
         return Expression.column(token.token)
     raise InputError(
         f"Cannot use {token.token} as a term. Put arithmetic inside I(), as in I(2 * x), "
@@ -165,7 +223,7 @@ class _Algebra:
     def present(self) -> set[str]:
         return set(self.columns)
 
-    def expand(self, node: Any) -> _Terms:
+    def expand(self, node: "ASTNode | Token") -> _Terms:
         # A long sum is a deep tree, so its left edge is followed without recursion.
         steps = []
         while hasattr(node, "operator") and len(node.args) == 2:
@@ -178,7 +236,7 @@ class _Algebra:
             terms = self.combine(terms, symbol, operand)
         return terms
 
-    def leaf(self, token: Any) -> _Terms:
+    def leaf(self, token: "Token") -> _Terms:
         if _literal(token) == "1":
             return _as_set([()])
         if _literal(token) == ".":
@@ -188,7 +246,7 @@ class _Algebra:
             require_columns(factor.sources, self.columns)
         return _as_set([(factor,)])
 
-    def combine(self, left: _Terms, symbol: str, operand: Any) -> _Terms:
+    def combine(self, left: _Terms, symbol: str, operand: "ASTNode | Token") -> _Terms:
         if symbol in ("**", "^"):
             return _power(left, _literal(operand))
         if _literal(operand) == "0" and symbol in "+-":
@@ -213,8 +271,8 @@ class _Algebra:
         return _extend(left, _product(parents, right))
 
 
-def _literal(node: Any) -> str | None:
-    return None if hasattr(node, "operator") or node.kind.value != "value" else node.token
+def _literal(node: "ASTNode | Token") -> str | None:
+    return None if hasattr(node, "operator") or _kind(node) != "value" else node.token
 
 
 def _as_set(terms: Iterable[Term]) -> _Terms:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 from scipy.interpolate import BSpline
@@ -147,7 +147,7 @@ STATEFUL: dict[str, Callable[..., Transform]] = {
 }
 
 
-def _require_count(name: str, value: Any, low: int, high: int) -> None:
+def _require_count(name: str, value: object, low: int, high: int) -> None:
     if type(value) is not int or not low <= value <= high:
         raise ValueError(f"{name} must be a whole number from {low} to {high}")
 

@@ -15,6 +15,7 @@ import pandas as pd
 from priorly.models import InputError
 
 from .numbers import as_numbers
+from .pairing import require_paired
 from .sources import (
     Chunk,
     FileSource,
@@ -95,6 +96,7 @@ class _Collection(_Parallel):
         super().__enter__()
         with ExitStack() as on_error:
             on_error.push(self)
+            self.optimize = not require_paired(self.data, self.given, self.compute)
             self.parts, self.sizes = self.split(self.data)
             self.values = {role: self.aligned(x, role) for role, x in self.given.items()}
             on_error.pop_all()
@@ -103,10 +105,10 @@ class _Collection(_Parallel):
     def split(self, data: Any) -> tuple[list, tuple[int, ...]]:
         """Blocks of whole rows, and their lengths, by which a row knows its place in the table."""
         if not isinstance(data, dask.array.Array):
-            parts = data.to_delayed()
+            parts = data.to_delayed(self.optimize)
         else:
             whole_rows = data.rechunk(dict.fromkeys(range(1, data.ndim), -1))
-            parts = whole_rows.to_delayed().ravel().tolist()
+            parts = whole_rows.to_delayed(self.optimize).ravel().tolist()
             if not np.isnan(data.shape[0]):
                 return parts, data.chunks[0]
         return parts, self.compute(*map(dask.delayed(len), parts))
@@ -120,7 +122,7 @@ class _Collection(_Parallel):
                 ]
             )
             require_length(vector, role, sum(self.sizes))
-            return vector.rechunk((self.sizes,)).to_delayed().tolist()
+            return vector.rechunk((self.sizes,)).to_delayed(self.optimize).tolist()
         values = as_vector(values, role)
         require_length(values, role, sum(self.sizes))
         return [part_of(values, start, stop) for start, stop in _spans(self.sizes)]
