@@ -43,6 +43,7 @@ from .runtime import (
     core_count,
     in_threads,
     map_rows,
+    memory_limit,
     numerics,
     pad_rows,
     padded_size,

@@ -2,15 +2,21 @@
 
 import functools
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from pathlib import Path
+from types import ModuleType
 from typing import Any, TypeVar
 
 import jax
 import numpy as np
+import numpyro
+import psutil
 import scipy.linalg  # noqa: F401  (JAX calls SciPy's LAPACK, which must be loaded to be limited)
+from jax._src.xla_bridge import backends_are_initialized
 from threadpoolctl import ThreadpoolController
 
 # A NumPy array, a JAX array or a tracer: the formulas serve all three.
@@ -21,6 +27,22 @@ Result = TypeVar("Result")
 _TRACING = threading.RLock()
 # Our own threads fill the cores, so XLA's splitting of each loop among them only adds waiting.
 _UNSPLIT_LOOPS = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+
+
+def _reattach_submodules(package: ModuleType) -> None:
+    """Mend a package that ArviZ has made lazy.
+
+    If the first import to reach it names a subpackage, as `import numpyro.distributions` does,
+    Python runs that subpackage twice, and the copy that it keeps lacks its submodules.
+    """
+    for name, module in sys.modules.copy().items():
+        parent, _, child = name.rpartition(".")
+        if parent.startswith(f"{package.__name__}.") and parent in sys.modules:
+            vars(sys.modules[parent]).setdefault(child, module)
+
+
+_reattach_submodules(jax)
+_reattach_submodules(numpyro)
 
 
 class _SingleThreadedBlas:
@@ -54,10 +76,45 @@ class _SingleThreadedBlas:
 _BLAS = _SingleThreadedBlas()
 
 
+@functools.cache
+def _forget_compiled_code(process: int) -> None:
+    """Once in each process, so that any use of JAX there begins by compiling."""
+    jax.clear_caches()
+
+
+@contextmanager
+def _refusing_jax_after_fork() -> Iterator[None]:
+    """A fork copies none of JAX's threads, so it would wait for them for ever.
+
+    Work that needs only NumPy, such as a linear fit's predictions, goes ahead.
+    """
+
+    def refuse(event: str, value: float, **details: str | int) -> None:
+        if "/compile/" in event:
+            raise RuntimeError(
+                "This process was forked from one that had already used JAX, which cannot run "
+                "after a fork. Start workers afresh: multiprocessing.get_context('spawn').Pool(), "
+                "ProcessPoolExecutor(mp_context=multiprocessing.get_context('spawn')), or joblib."
+            )
+
+    _forget_compiled_code(os.getpid())
+    jax.monitoring.register_scalar_listener(refuse)
+    try:
+        yield
+    finally:
+        jax.monitoring.unregister_scalar_listener(refuse)
+
+
+_FORKED = threading.Event()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: backends_are_initialized() and _FORKED.set())
+
+
 @contextmanager
 def numerics() -> Iterator[None]:
     """Scope float64 and single-threaded BLAS. Works as a decorator too: `@numerics()`."""
-    with jax.enable_x64(True), _BLAS:
+    guard = _refusing_jax_after_fork() if _FORKED.is_set() else nullcontext()
+    with guard, jax.enable_x64(True), _BLAS:
         yield
 
 
@@ -83,6 +140,26 @@ def core_count() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+def memory_limit(root: Path = Path("/")) -> int:
+    """The bytes that this process may use: the machine's, or less if a control group says so.
+
+    Containers and batch schedulers set their limits on the process's group, or on one above it.
+    """
+    limits, membership = [psutil.virtual_memory().total], root / "proc/self/cgroup"
+    for line in membership.read_text().splitlines() if membership.exists() else ():
+        _, controllers, group = line.split(":", 2)
+        if controllers and "memory" not in controllers.split(","):
+            continue
+        name = "memory.limit_in_bytes" if controllers else "memory.max"
+        for folder in (Path(group.lstrip("/")), *Path(group.lstrip("/")).parents):
+            # A group may be hidden from a container, and one without a limit says "max".
+            with suppress(OSError, ValueError):
+                limits.append(
+                    int((root / "sys/fs/cgroup" / controllers / folder / name).read_text())
+                )
+    return min(limits)
 
 
 def in_threads(

@@ -3,7 +3,6 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-import psutil
 
 from priorly.data import Encoding, NewRows, Rows, Summarized, prepare, summarize
 from priorly.inference import Starts
@@ -21,6 +20,7 @@ from priorly.models import (
     core_count,
     gp_priors,
     likelihoods,
+    memory_limit,
     term_labels,
 )
 
@@ -117,13 +117,13 @@ class GPProblem(NamedTuple):
         count = len(self.rows.y)
         needed, memory = (
             8 * count**2 * matrices * min(core_count(), 4),
-            psutil.virtual_memory().total,
+            memory_limit(),
         )
         if needed > memory:
             raise InputError(
                 f"An exact GP on {count:,} rows needs about {needed / 1e9:,.0f} GB, and this "
-                "machine has "
-                f"{memory / 1e9:.0f}. With Gaussian noise, fit it with approximation='auto'. "
+                f"process may use {memory / 1e9:.1f}. "
+                "With Gaussian noise, fit it with approximation='auto'. "
                 "Otherwise use a sample of the rows, or add counts up into bins."
             )
         return Process(self.priors, Observed.of(self.rows.X, self.rows.y, sizes(self.rows)))

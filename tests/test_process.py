@@ -1,0 +1,127 @@
+"""What depends on the process: the order of imports, forks, the cache on disk and memory."""
+
+import os
+import subprocess
+import sys
+
+import psutil
+import pytest
+from simulated import wave
+
+import priorly
+from priorly.models import memory_limit
+
+
+def run(code):
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+# What ArviZ 1.x does. Python 3.11 gets an older one, which does not.
+LAZY = """
+import importlib.util, sys
+for name in ("jax", "numpyro"):
+    spec = importlib.util.find_spec(name)
+    spec.loader = importlib.util.LazyLoader(spec.loader)
+    sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(sys.modules[name])
+import numpyro.distributions
+"""
+ORDERS = {
+    "arviz": "import arviz_base",
+    "reports": "from priorly import reports",
+    "arviz and then a subpackage": "import priorly, arviz_base, jax.scipy, numpyro.distributions",
+    "optimiser": "import arviz_base, priorly.optimize",
+}
+needs_arviz_1 = pytest.mark.skipif(sys.version_info < (3, 12), reason="needs ArviZ 1.x")
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        pytest.param(LAZY, id="lazy modules"),
+        *(pytest.param(code, id=name, marks=needs_arviz_1) for name, code in ORDERS.items()),
+    ],
+)
+def test_any_order_of_imports_fits(first):
+    run(f"""{first}
+import priorly
+fit, model = priorly.fit, priorly.Linear("gaussian")
+priorly.enable_compilation_cache()
+assert fit(model, [1, 2, 3, 4, 5], [1, 3, 2, 5, 4]).check().passed
+""")
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_gives_a_result_or_says_what_to_do():
+    found = run("""
+import multiprocessing, priorly
+x, y = [1, 2, 3, 4], [1, 3, 2, 5]
+model = priorly.GP(priorly.kernels.Matern(lengthscale=1, amplitude=1), sigma=1, mean=0)
+
+def evidence(model):
+    return priorly.exact(model, x, y).log_evidence
+
+def prediction():
+    return line.predict([2.5])["mean"][0]
+
+def in_child(*call):
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        try:
+            return pool.apply_async(*call).get(timeout=100)
+        except RuntimeError as error:
+            return str(error)
+
+before = in_child(evidence, [model])
+assert before == evidence(model)
+line = priorly.exact(priorly.Linear("flat", sigma=1), x, y)
+assert in_child(prediction) == prediction()
+print(in_child(evidence, [model]))
+print(in_child(priorly.fit, [priorly.GP(), x, y]))
+""")
+    assert found.count("multiprocessing.get_context('spawn').Pool()") == 2
+
+
+def test_damaged_entries_of_the_cache_are_replaced(tmp_path):
+    run(f"""
+import warnings, jax, priorly
+warnings.simplefilter("error")
+folder = priorly.enable_compilation_cache({str(tmp_path)!r})
+double = jax.jit(lambda x: 2 * x)
+double(1)
+(entry,) = folder.glob("*-cache")
+whole = entry.read_bytes()
+for length in (len(whole) // 2, 0):
+    entry.write_bytes(whole[:length])
+    (folder / f"unfinished{{length}}-cache").touch()
+    priorly.enable_compilation_cache({str(tmp_path)!r})
+    jax.clear_caches()
+    assert double(1) == 2
+    assert entry.stat().st_size > 0.9 * len(whole)
+""")
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "expected"),
+    [
+        ("0::/", {"memory.max": "1000"}, 1000),
+        ("0::/", {"memory.max": "max"}, None),
+        ("0::/job/step", {"job/memory.max": "1000", "job/step/memory.max": "max"}, 1000),
+        ("5:cpu:/a\n4:memory:/docker/a", {"memory/memory.limit_in_bytes": "1000"}, 1000),
+        ("4:memory:/", {"memory/memory.limit_in_bytes": "9223372036854771712"}, None),
+        (None, {}, None),
+    ],
+)
+def test_memory_limit_is_the_containers(tmp_path, membership, files, expected):
+    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in (files | {"proc/self/cgroup": membership} if membership else {}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    assert memory_limit(tmp_path) == (expected or psutil.virtual_memory().total)
+
+
+def test_an_exact_gp_keeps_to_the_memory_limit(monkeypatch):
+    monkeypatch.setattr("priorly.problems.memory_limit", lambda: 10**8)
+    with pytest.raises(priorly.InputError, match="may use 0.1"):
+        priorly.fit(priorly.GP(approximation="exact"), *wave(1400))
