@@ -29,7 +29,7 @@ def test_months_are_their_first_days(form, tmp_path):
     np.testing.assert_equal(encoding.matrix({"t": MONTHS.strftime(form)[9]}), rows.X[9:10])
 
 
-@pytest.mark.parametrize("form", ["%YQ%q", "Q%q %Y", "%Y-Q%q"])
+@pytest.mark.parametrize("form", ["%YQ%q", "Q%q %Y", "Q%q%Y", "%Y-Q%q"])
 def test_quarters_are_their_first_days(form):
     assert_read(MONTHS[::3].to_period("Q").strftime(form), MONTHS[::3])
 
@@ -41,6 +41,11 @@ def test_quarters_are_their_first_days(form):
 )
 def test_days_in_the_usual_forms(form):
     assert_read(DAYS.strftime(form), DAYS)
+
+
+def test_months_without_a_leading_zero():
+    assert_read([f"{each.year}-{each.month}" for each in MONTHS], MONTHS)
+    assert_read([f"{each.month}.{each.year}" for each in MONTHS], MONTHS)
 
 
 def test_a_short_american_date():

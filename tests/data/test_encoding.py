@@ -7,6 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
+import priorly
 from priorly.data import Encoding, Input, prepare, read_table, summarize
 from priorly.models import InputError
 
@@ -244,6 +245,16 @@ def test_a_column_with_a_role_is_required_wherever_it_changes_the_answer(table, 
             assert getattr(encoding.new_rows(new, of, **{role: 2}), role)[0] == 2
         with pytest.raises(InputError, match="no column 'w'"):
             encoding.scored_rows(new)
+
+
+def test_a_fit_asks_for_its_weights_only_to_predict_an_observation(table):
+    fit = priorly.fit(priorly.Linear(), table, "y ~ x", weights="w", sampler="exact")
+    new = table[["x"]][:3]
+    for call in (fit.predict, lambda new: fit.draws(new, "observation")):
+        with pytest.raises(InputError, match="no column 'w'"):
+            call(new)
+    assert len(fit.predict(new, of="mean")) == fit.draws(new).shape[1] == 3
+    assert len(fit.effect("x")) == 200
 
 
 def test_a_role_given_as_values_is_not_forgotten(table):

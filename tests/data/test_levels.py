@@ -68,6 +68,8 @@ def test_amounts_are_not_categories(cells):
         ["1A", "1B", "2A", "2B"],
         ["0-9 g", "10-19 g", "20+ g"],
         ["placebo", "5 mg", "10 mg", "20 mg"],
+        ["4 or less hours", *(f"{hours} hours" for hours in range(5, 11))],
+        ["2000-1", "2000-2", "2001-1"],
         ["36 months", "60 months"],
         ["Market 10", "Market 11", "Decile 10"],
         ["May", "June", "July"],

@@ -3,6 +3,7 @@
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
 import priorly
@@ -44,6 +45,15 @@ def shuffled(table, how):
 def test_dask_rows_stay_paired_after_a_shuffle(table, how, read):
     lazy = shuffled(table, how)
     assert_paired(read(lazy[["x"]], lazy["y"], weights=1 + lazy["x"] ** 2))
+
+
+def test_lazy_polars_queries_are_paired_only_if_their_order_repeats(table):
+    lazy = pl.from_pandas(table).lazy()
+    assert_paired(in_memory(lazy.select("x"), lazy.select("y")))
+    for query in (lazy.join(lazy.select("x"), on="x"), lazy.group_by("x").max(), lazy.unique()):
+        assert_paired(in_memory(query, "y ~ x"))
+        with pytest.raises(InputError, match="collect"):
+            in_memory(query.select("x"), query.select("y"))
 
 
 def test_new_dask_rows_are_computed_once(table):

@@ -185,6 +185,18 @@ def test_a_cluster_reads_and_summarises_a_path(awkward, tmp_path, cluster, form)
 
 
 @pytest.mark.slow
+def test_rows_stay_paired_after_a_shuffle_on_a_cluster(table, cluster):
+    with Client(cluster):
+        lazy = dd.from_pandas(table.assign(y=3 * table.x), 5).shuffle("z")
+        kept = lazy.persist()
+        for X, y in [(lazy[["x"]], lazy.y), (kept[["x"]], kept.y.compute().to_numpy())]:
+            sample = summarize(X, y).sample
+            np.testing.assert_allclose(sample.y, 3 * sample.X[:, 0])
+        with pytest.raises(InputError, match="Dask shuffle"):
+            summarize(lazy[["x"]], table.y.to_numpy())
+
+
+@pytest.mark.slow
 def test_a_worker_killed_mid_run_changes_nothing(awkward, tmp_path, cluster):
     def die_on_second_visit(part, folder):
         # The first visit only counts the rows; the second is part of the summary.

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from .dates import DATE_LIKE, are_dotted_months
+from .dates import DATE_LIKE, are_months
 from .read.numbers import NUMBER, NUMBER_LIKE, plain_numbers
 from .read.text import MISSING, as_text, plain_name
 
@@ -49,7 +49,7 @@ def kind_of(cells: pd.Series) -> Kind | None:
         return "date"
     if types.is_numeric_dtype(dtype) or dtype.kind == "m":
         return "number"
-    if are_dotted_months(cells):
+    if are_months(cells):
         return "date"
     if (numbers := plain_numbers(cells)) is not None:
         return None if np.isnan(numbers).all() else "number"

@@ -23,13 +23,14 @@ _DAYS = (
     rf"|{_DAY_NUMBER}{_GAP}{_MONTH}{_GAP}{_ANY_YEAR}|{_MONTH}{_GAP}{_DAY_NUMBER}[-/ ,]+{_ANY_YEAR}"
 )
 _MONTHS = (
-    rf"\d{{4}}-(?:0\d|1[012])|{_YEAR}[-/m]{_MONTH_NUMBER}|{_MONTH_NUMBER}[-/]{_YEAR}"
+    rf"\d{{4}}-(?:0\d|1[012])|{_YEAR}(?:m{_MONTH_NUMBER}|/0\d|/1[012])|{_MONTH_NUMBER}[-/]{_YEAR}"
     rf"|{_MONTH}{_GAP}(?:{_YEAR}|\d\d?)|(?:{_YEAR}|\d\d?){_GAP}{_MONTH}"
 )
 _QUARTERS = rf"{_YEAR}[-/: ]?q[1-4]|q[1-4][-/ ]?{_YEAR}"
 DATE_LIKE = rf"(?i){_WEEKDAY}(?:{_DAYS})(?:,?[ T]\d\d?:.*)?|{_MONTHS}|{_QUARTERS}"
-# These are valid numbers too, so only a whole column of them counts.
+# These could be numbers, and 2014-1 a term or a quarter, so only a whole column of them counts.
 _DOTTED_MONTH = rf"{_MONTH_NUMBER}\.(?:19|20)\d\d|(?:19|20)\d\d\.(?:0[1-9]|1[012])"
+_DOUBTFUL_MONTH = rf"{_DOTTED_MONTH}|{_YEAR}[-/]{_MONTH_NUMBER}"
 
 # For text whose words and numbers are parted by single spaces, and whose months have 3 letters.
 _DAY_FORMATS = (
@@ -60,19 +61,21 @@ def date_of(days: float) -> pd.Timestamp:
     return pd.Timestamp(np.datetime64(round(days * 86_400_000), "ms"))
 
 
-def are_dotted_months(cells: pd.Series) -> bool:
-    """Whether text holds only months such as 01.2014 or 2014.01, and not just by chance."""
+def are_months(cells: pd.Series) -> bool:
+    """Whether text holds only months such as 01.2014 or 2014-5, and not just by chance."""
     for part in (cells.iloc[:20], cells):
         text = as_text(part).dropna()
-        if not text.str.fullmatch(_DOTTED_MONTH).all():
+        if not text.str.fullmatch(_DOUBTFUL_MONTH).all():
             return False
-    months = text.str.replace(r"\d{4}", "", regex=True)
-    return bool(months.nunique() > 2 or text.str.startswith("0").any())
+    months = text.str.replace(r"\d{4}|\D", "", regex=True)
+    if text.str.contains(".", regex=False).any():
+        return bool(months.nunique() > 2 or text.str.startswith("0").any())
+    return not months.isin(["1", "2", "3", "4"]).all()
 
 
 def _dates(cells: pd.Series, name: str) -> pd.Series:
     text = as_text(cells)
-    dated = text.where(text.str.fullmatch(f"{DATE_LIKE}|{_DOTTED_MONTH}"))
+    dated = text.where(text.str.fullmatch(f"{DATE_LIKE}|{_DOUBTFUL_MONTH}"))
     dates = _read(dated.where(dated.str.match(r"\d{4}[-/.]\d\d?[-/.]|\d{4}-\d\d$")), "ISO8601")
     problems: list[tuple[pd.Series, str]] = []
     if dates.count() < dated.count():
@@ -128,7 +131,10 @@ def _spaced(dated: pd.Series) -> pd.Series:
         (r"([a-z])(\d)", r"\1 \2"),
         (r"[-/. ,':]* [-/. ,']*|[-/.,']+", " "),
         (r"([a-z]{3})[a-z]+", r"\1"),
-        *((f"q {number + 1}", month) for number, month in enumerate(("jan", "apr", "jul", "oct"))),
+        *(
+            (f"q {number + 1} ?", f"{month} ")
+            for number, month in enumerate(("jan", "apr", "jul", "oct"))
+        ),
     ):
         text = text.str.replace(pattern, replacement, regex=True)
-    return text
+    return text.str.strip()

@@ -15,6 +15,7 @@ _KNOWN_UNIT = re.compile(
     r"month|year|gram|mile|meter|metre)s?)|in|h|d|y)(?:\^?[23²³])?(?:/.+)?\.?"
 )
 _NOT_A_UNIT = re.compile(r"(?i)(?:st|nd|rd|th|or|and|to)\b.*")
+_BIN = re.compile(r"(?i)[<>≤≥]|.*\d ?(?:\+|[-–] ?\d)|.*\b(?:or|to|over|under|than)\b")
 _TIME = re.compile(r"(?i)\d+:[0-5]\d(?::[0-5]\d)?(?:\.\d+)?(?: ?[ap]m)?")
 
 
@@ -22,8 +23,10 @@ def quantities_among(counts: Mapping[str, int]) -> tuple[str, list[str]] | None:
     """What the levels are and examples, if nearly all are amounts. `counts` are their rows.
 
     Two amounts fit the same as numbers or as levels, and "placebo" beside three doses makes them
-    arms of a trial, so neither counts.
+    arms of a trial, so neither counts. Nor do a few amounts beside a bin, such as "10 or more".
     """
+    if len(counts) <= 20 and any(map(_BIN.match, counts)):
+        return None
     times = [level for level in counts if _TIME.fullmatch(level)]
     for what, found in (("numbers with units", _amounts(counts)), ("times or durations", times)):
         share = sum(counts[level] for level in found) / max(1, sum(counts.values()))

@@ -41,6 +41,8 @@ class Extremes:
     @classmethod
     def of(cls, x: np.ndarray, low: float, high: float, place: Callable[[int], str]) -> "Extremes":
         """`low` and `high` are those of `x`. They and a probe spare most columns a full pass."""
+        if (low, high) == (0, 1):  # An indicator or a proportion.
+            return cls(0.0, 1.0, {})
         probe = np.sort(x[:: max(1, len(x) // _PROBE_ROWS)])
         trim = min(int(RARE * len(probe)) + 1, (len(probe) - 1) // 2)
         reach = FAR * (probe[-1 - trim] - probe[trim])
@@ -92,7 +94,7 @@ class Extremes:
             return ", ".join(cells.places) + (f" and {more:,} more" if more else "")
 
         found = "; ".join(f"{x:.10g} in {where(cells)}" for x, cells in self.outlying.items())
-        return f"{name!r} is {found}, but otherwise from {self.low:.4g} to {self.high:.4g}."
+        return f"{name!r} is {found}, but otherwise from {self.low:.6g} to {self.high:.6g}."
 
 
 def _outermost(low: float, high: float, values: np.ndarray) -> tuple[float, float, list[float]]:

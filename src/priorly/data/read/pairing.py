@@ -13,11 +13,13 @@ from priorly.models import InputError
 
 from ..fingerprints import fingerprint, join_fingerprints
 from .sources import Chunk, Given, whole_chunk
-from .tables import as_frame, is_dask
+from .tables import as_frame, comes_from, is_dask
 
 _TABLE = "the data"
 # The names of the Dask tasks that put rows in an order which another run need not repeat.
 _SHUFFLE = re.compile(r"(?:(?:disk|task|simple|p2p)shuffle|hashjoinp2p|broadcastjoin)-\w+")
+# The same, among the steps of a lazy Polars query.
+_UNORDERED_STEP = re.compile(r"^\s*(?:\w+ JOIN|AGGREGATE|UNIQUE)\b", re.MULTILINE)
 
 
 def paired_chunk(data: object, given: Given) -> Chunk:
@@ -33,6 +35,11 @@ def paired(data: object, given: Given) -> tuple[Any, dict[str, Any]]:
     if isinstance(data, Mapping) and any(isinstance(each, pd.Series) for each in data.values()):
         data = as_frame(data)
     parts = _sequences(data, given)
+    if len(parts) > 1 and any(map(_is_unordered_query, parts.values())):
+        raise InputError(
+            "Values cannot be paired with the rows of a lazy Polars join, group_by or unique, "
+            "whose order does not repeat. Call .collect() once, and take both from the result."
+        )
     if any(map(is_dask, parts.values())):
         parts = _computed(parts)
     labels = {name: each.index for name, each in parts.items() if _is_pandas(each)}
@@ -78,6 +85,11 @@ def _is_frame(values: object) -> bool:
     return is_dask(values) and hasattr(values, "divisions")
 
 
+def _is_unordered_query(values: Any) -> bool:
+    is_lazy = comes_from(values, "polars") and hasattr(values, "explain")
+    return is_lazy and bool(_UNORDERED_STEP.search(values.explain(optimized=False)))
+
+
 def _out_of_step(first: pd.Index, second: pd.Index) -> bool:
     """Whether two indexes label the same rows, but at different positions."""
     if len(first) != len(second) or first.nlevels != second.nlevels or first.equals(second):
@@ -108,10 +120,12 @@ def _relabelled(values: Any, index: pd.Index | None) -> Any:
 
 def _tasks(collection: Any) -> set[str]:
     """The names of the steps that have still to run."""
-    from dask.core import istask
-
-    graph = dict(collection.__dask_graph__())
-    return {str(key[0] if isinstance(key, tuple) else key) for key in graph if istask(graph[key])}
+    # What was persisted is in the graph as data or a future, which has no function.
+    return {
+        str(key[0] if isinstance(key, tuple) else key)
+        for key, step in collection.__dask_graph__().items()
+        if hasattr(type(step), "func") or (isinstance(step, tuple) and step and callable(step[0]))
+    }
 
 
 def _share_a_shuffle(parts: Mapping[str, Any]) -> bool:
