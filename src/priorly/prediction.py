@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from priorly.data import Encoding, chunks
-from priorly.data.read.tables import is_path
+from priorly.data.read.tables import is_path, with_numbers
 from priorly.inference import require_count
 from priorly.models import (
     GPPredictor,
@@ -105,7 +105,7 @@ class Predicts:
         done = 0
         for chunk in chunks(source):
             index = pd.RangeIndex(done, done + len(chunk))
-            yield chunk, self.predict(chunk, **options).set_axis(index)
+            yield with_numbers(chunk, source), self.predict(chunk, **options).set_axis(index)
             done += len(chunk)
 
     @numerics()

@@ -74,7 +74,7 @@ def _open(path: Path) -> xr.DataTree:
 @numerics()
 def load(path: str | PathLike) -> Any:
     """Open a fit that `Fit.save` wrote. Nothing in the file is run."""
-    tree = _open(Path(path))
+    tree = _open(Path(path).expanduser())
     try:
         manifest = json.loads(tree["priorly"].attrs["manifest"])
         parts = from_manifest(

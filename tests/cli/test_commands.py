@@ -101,7 +101,7 @@ def test_a_failed_fit_says_so_first_and_exits_3(run):
         (["fit", "absent.csv", "y ~ ."], "absent.csv"),
         (["fit", "data.csv", "y ~ b + (1|c)"], "(1|"),
         (["fit", "data.csv", "y ~ .", "--out", "data.csv"], "would replace"),
-        (["fit", "data.csv", "y ~ .", "--report", "absent/r.html"], "folder that exists"),
+        (["fit", "data.csv", "y ~ .", "--report", "absent/r.html"], "there is no folder"),
         (["fit", "data.csv", "y ~ .", "--likelihood", "poisson"], "--model gp"),
         (["predict", "data.csv", "new.csv"], "not a saved fit"),
     ],

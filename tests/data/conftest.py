@@ -32,3 +32,14 @@ def small_chunks(monkeypatch):
     monkeypatch.setattr(streaming, "ENCODED_CELLS", 100)
     monkeypatch.setattr(streaming, "SAMPLE_ROWS", 30)
     monkeypatch.setattr(statistics, "STATE_ROWS", 50)
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(text, name="data.csv", encoding="utf-8"):
+        path = tmp_path / name
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(text.encode(encoding))
+        return path
+
+    return save

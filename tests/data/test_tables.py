@@ -9,20 +9,10 @@ from hypothesis import strategies as st
 from openpyxl import Workbook
 
 from priorly.data import as_numbers, chunks, prepare, read_table, write_csv
+from priorly.data.read.tables import with_numbers
 from priorly.models import InputError
 
 CLEAN = {"café": ["a b", "c", "c"], "body mass": [1234.5, -0.25, 3.0], "n": [1, 2, 3]}
-
-
-@pytest.fixture
-def saved(tmp_path):
-    def save(text, name="data.csv", encoding="utf-8"):
-        path = tmp_path / name
-        path.parent.mkdir(exist_ok=True)
-        path.write_bytes(text.encode(encoding))
-        return path
-
-    return save
 
 
 @pytest.mark.parametrize(
@@ -95,7 +85,7 @@ def test_spellings_of_missing(saved, cell):
     [
         ("y;x\n0,5;1.234\n1;2.000\n", [1234, 2000]),
         ("y;x\n0.5;1.234\n1;2.000\n", [1.234, 2]),
-        ("y;x\n5;1,234\n1;2,000\n", [1.234, 2]),
+        ("y;x\n0,5;1,234\n1;2,000\n", [1.234, 2]),
         ('y,x\n0.5,"1,234"\n1,"2,000"\n', [1234, 2000]),
         ('y,x,ids\n5,1.234,"1,2"\n1,2.000,"3,4"\n', [1.234, 2]),
     ],
@@ -168,4 +158,6 @@ def test_chunks_join_up_to_the_table(table, tmp_path, small_chunks, name):
     (write_csv if name == "a.csv" else pd.DataFrame.to_parquet)(table, tmp_path / name)
     parts = list(chunks(tmp_path / name))
     assert len(parts) > 3
-    pd.testing.assert_frame_equal(pd.concat(parts), table, check_exact=True)
+    pd.testing.assert_frame_equal(
+        with_numbers(pd.concat(parts), tmp_path / name), table, check_exact=True
+    )

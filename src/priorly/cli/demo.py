@@ -1,5 +1,6 @@
 """`priorly demo`: the whole job, on data that scikit-learn ships."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -7,7 +8,7 @@ import typer
 
 import priorly
 
-from .output import finish, point_estimates
+from .output import finish, point_estimates, require_destinations
 
 
 def demo(
@@ -16,10 +17,12 @@ def demo(
     """Fit the diabetes data with two priors and two samplers, and write a report."""
     from sklearn.datasets import load_diabetes
 
+    out = Path(os.path.expanduser(out))
     try:
         out.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise priorly.InputError(f"Cannot make the folder {out}: {error.strerror}.") from None
+    require_destinations([out / "report.html"], [])
     table = load_diabetes(as_frame=True, scaled=False).frame.rename(
         columns={"target": "progression"}
     )

@@ -1,6 +1,8 @@
 """What the commands print, and how they end."""
 
 import json
+import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -50,17 +52,30 @@ def point_estimates(view: Any) -> str:
     return f"{table!r}\n{view.attrs['finding']}"
 
 
-def require_destinations(outputs: list[Path | None], inputs: list[Path]) -> None:
-    """Refuse before the work, rather than lose it, and never write over what was read."""
+def require_destinations(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
+    """Refuse before the work, rather than lose it, and never write over what is read."""
     from priorly import InputError
+    from priorly.data.read.folders import files_of
+    from priorly.reports.files import require_destination
 
-    taken = [path.resolve() for path in inputs]
-    for path in filter(None, outputs):
-        if path.resolve() in taken:
-            raise InputError(f"Writing {path} would replace another of this command's files.")
-        if path.is_dir() or not path.parent.is_dir():
-            raise InputError(f"Cannot write {path}: name a file in a folder that exists.")
-        taken.append(path.resolve())
+    targets = [require_destination(path) for path in outputs if path]
+    paths = [Path(os.path.expanduser(path)) for path in inputs if path and targets]
+    taken = [file for path in paths for file in (files_of(path) if os.path.isdir(path) else [path])]
+    for target in targets:
+        for other in taken:
+            if _same_file(target, other):
+                raise InputError(
+                    f"Writing {target} would replace {other}, another of this command's files. "
+                    "Choose another name."
+                )
+        taken.append(target)
+
+
+def _same_file(first: Path, second: Path) -> bool:
+    if os.path.exists(first) or os.path.exists(second):
+        return os.path.exists(first) and os.path.exists(second) and first.samefile(second)
+    # Neither is there to be compared, and many disks ignore case.
+    return os.path.realpath(first).casefold() == os.path.realpath(second).casefold()
 
 
 def finish(passed: bool) -> None:

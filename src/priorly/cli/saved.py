@@ -15,14 +15,18 @@ Saved = Annotated[Path, typer.Argument(help="A fit that `priorly fit --out` save
 
 
 def _predictions(fit: Any, new: Path, keep: list[str], **options: Any) -> Iterator[Any]:
-    for rows, found in fit.predict_chunks(new, **options):
+    from priorly.data import chunks
+
+    written = chunks(new, as_written=True)
+    for _, found in fit.predict_chunks(new, **options):
+        rows = next(written) if keep else {}
         for position, name in enumerate(keep):
             if name not in rows or name in found:
                 raise priorly.InputError(
-                    f"--keep {name!r} must name a column of {new}, other than mean, sd, lower "
-                    "or upper."
+                    f"--keep {name!r} must name a column of {new}, once, other than mean, sd, "
+                    "lower or upper."
                 )
-            found.insert(position, name, rows[name].to_numpy())
+            found.insert(position, name, rows[name])
         yield found
 
 
@@ -38,7 +42,7 @@ def predict(
     prob: Prob = 0.95,
     component: Annotated[str | None, typer.Option(help="One named term of a GP's kernel.")] = None,
     keep: Annotated[
-        list[str] | None, typer.Option(metavar="COLUMN", help="Copy this column too.")
+        list[str] | None, typer.Option(metavar="COLUMN", help="Copy this column, as written.")
     ] = None,
     json: Json = False,
 ) -> None:
@@ -67,7 +71,7 @@ def predict(
             fit_facts(result) | {"predictions": [row for part in parts for row in records(part)]}
         )
     elif out:
-        write_atomically(out, write_file)
+        write_atomically(out, write_file, is_long=True)
     else:
         write(sys.stdout)
     finish(result.check().passed)
@@ -80,7 +84,7 @@ def report(
     ] = None,
 ) -> None:
     """Write a saved fit's HTML report."""
-    out = out or fit.with_suffix(".html")
+    out = out or fit.parent / f"{fit.stem}.html"
     require_destinations([out], [fit])
     result = priorly.load(fit)
     typer.echo(repr(result.check()))

@@ -10,7 +10,7 @@ from pandas.api import types
 
 from .dates import DATE_LIKE, are_months
 from .read.numbers import NUMBER, NUMBER_LIKE, plain_numbers
-from .read.text import MISSING, as_text, plain_name
+from .read.text import as_text, is_missing, plain_name, refuse_spreadsheet_errors
 
 Kind = Literal["number", "date", "category"]
 
@@ -23,7 +23,9 @@ def as_labels(cells: pd.Series, known: Collection[str] = ()) -> pd.Categorical:
     else:
         codes, distinct = pd.factorize(cells.astype("str") if cells.dtype == object else cells)
     labels = [as_label(value) for value in distinct.tolist()]
-    present = [x if declared or x in known or x.lower() not in MISSING else None for x in labels]
+    if not declared and any(label.startswith("#") for label in labels):
+        refuse_spreadsheet_errors(cells, str(cells.name))
+    present = [x if declared or x in known or not is_missing(x, labels) else None for x in labels]
     merged, levels = pd.factorize(np.array([*present, None], dtype=object))
     return pd.Categorical.from_codes(merged[codes], pd.Index(levels, dtype=object))
 

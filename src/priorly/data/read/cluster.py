@@ -14,6 +14,7 @@ import pandas as pd
 
 from priorly.models import InputError
 
+from .folders import files_of, is_parquet
 from .numbers import as_numbers
 from .pairing import require_paired
 from .sources import (
@@ -29,7 +30,7 @@ from .sources import (
     require_length,
     work_on,
 )
-from .tables import PARQUET, as_frame, file_frames, files_of, is_dask, is_path, row_group_sizes
+from .tables import as_frame, file_frames, is_dask, is_path, row_group_sizes
 
 CONNECT_SECONDS = 10
 
@@ -184,7 +185,7 @@ def _chunk(part: Any, given: Given, start: int) -> Chunk:
 
 
 def _groups(file: Path) -> list[int | None]:
-    groups = range(len(row_group_sizes(file))) if file.suffix.lower() in PARQUET else ()
+    groups = range(len(row_group_sizes(file))) if is_parquet(file) else ()
     return [*groups] or [None]
 
 

@@ -9,7 +9,7 @@ from pandas.api import types
 
 from priorly.models import InputError
 
-from .text import as_text, row_name
+from .text import as_text, refuse_spreadsheet_errors, row_name
 
 NUMBER = r"(?i)[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?|inf|infinity)"
 # Not a raw string: Arrow's regular expressions have no escape for U+202F.
@@ -20,6 +20,7 @@ def plain_numbers(cells: pd.Series) -> np.ndarray | None:
     """Text as correctly rounded numbers, or None unless every cell is a bare number or null."""
     text = pa.array(cells.array if cells.dtype == "str" else cells.astype("str").array)
     try:
+        text[:64].cast(pa.float64())  # A cast is slow to fail, since it tries every cell.
         return np.asarray(text.cast(pa.float64()))
     except pa.ArrowInvalid:
         return None
@@ -48,6 +49,7 @@ def as_numbers(cells: pd.Series, name: str) -> np.ndarray:
     truth = as_text(cells).str.lower()
     if truth.dropna().isin(["true", "false"]).all():
         return np.where(truth.isna(), np.nan, truth == "true")
+    refuse_spreadsheet_errors(cells, name)
     position = int(stray.argmax())
     cell = str(cells.iloc[position])
     if re.fullmatch(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", cell):

@@ -1,8 +1,9 @@
 """Files, folders and frames read as pandas frames, whole or in chunks, and CSV written safely."""
 
-import csv
+import lzma
 import os
 import re
+import zlib
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,13 +17,24 @@ from pyarrow import parquet
 
 from priorly.models import InputError
 
-from .delimited import FORMULA_START, csv_frames, xlsx_frame
+from .folders import files_of, is_parquet, partition_values
 from .numbers import NUMBER, parse_numbers
-from .text import require_distinct
+from .sheets import sheet_frames
+from .text import FORMULA_START, as_text, require_distinct
 
 CHUNK_CELLS = 2_000_000
-PARQUET = (".parquet", ".pq")
-SUFFIXES = (".csv", ".tsv", ".xlsx", *PARQUET)
+
+# XML parsers raise SyntaxError, and a decompressor raises EOFError if its file was cut short.
+_DAMAGE = (
+    OSError,
+    ValueError,
+    KeyError,
+    SyntaxError,
+    EOFError,
+    BadZipFile,
+    zlib.error,
+    lzma.LZMAError,
+)
 
 
 def is_path(source: Any) -> bool:
@@ -47,13 +59,11 @@ def is_table(source: Any) -> bool:
 def read_table(source: Any) -> pd.DataFrame:
     """A CSV, TSV, Parquet or xlsx file, a folder of them, a frame or a dict of columns.
 
-    A file's column is numeric if every cell is a number or missing. Any other column is text, in
-    which numbers have a decimal point whatever the file used: `as_numbers` reads it.
+    A file's column is numeric if every cell is a number or missing, unless they are codes that
+    numbers would change, such as 00123, or 1.1 beside 1.10. Any other column is text, in which
+    numbers have a decimal point whatever the file used: `as_numbers` reads it.
     """
-    if not is_path(source):
-        return as_frame(source)
-    frame = read_cells(source)
-    return _with_numbers(frame) if _is_text(source) else frame
+    return with_numbers(read_cells(source), source)
 
 
 def read_cells(source: Any) -> pd.DataFrame:
@@ -63,20 +73,21 @@ def read_cells(source: Any) -> pd.DataFrame:
     return pd.concat([frame for _, frame, _ in path_frames(source)], ignore_index=True)
 
 
-def chunks(source: Any) -> Iterator[pd.DataFrame]:
-    """The rows of `read_table(source)` in frames of bounded size, of which there is at least one.
+def chunks(source: Any, as_written: bool = False) -> Iterator[pd.DataFrame]:
+    """The rows of `read_cells(source)` in frames of bounded size, of which there is at least one.
 
-    A file's index counts on from one frame to the next.
+    A file's index counts on from one frame to the next. With `as_written` the frames have the same
+    rows, but no cell of a file is tidied or converted.
     """
     if not is_path(source):
         for part in source.partitions if is_dask(source) else [source]:
             yield as_frame(part)
         return
-    start, is_text = 0, _is_text(source)
-    for _, frame, _ in path_frames(source):
+    start = 0
+    for _, frame, _ in path_frames(source, as_written=as_written):
         frame.index = pd.RangeIndex(start, start + len(frame))
         start += len(frame)
-        yield _with_numbers(frame) if is_text else frame
+        yield frame
 
 
 def write_csv(
@@ -86,7 +97,7 @@ def write_csv(
 
     def guarded(cell: Any) -> Any:
         runs = isinstance(cell, str) and re.match(FORMULA_START, cell)
-        return f"'{cell}" if runs and not re.fullmatch(NUMBER, cell) else cell
+        return f"'{cell}" if runs and not re.fullmatch(f"{NUMBER}|[+-][0-9.,]*", cell) else cell
 
     safe = frame.rename(columns=guarded)
     for position, (_, column) in enumerate(frame.items()):
@@ -123,34 +134,16 @@ def as_frame(source: Any) -> pd.DataFrame:
     return frame
 
 
-def files_of(source: Any) -> list[Path]:
-    """The file itself, or the tables within a folder in order of name."""
-    path = Path(source).expanduser()
-    if not path.exists():
-        raise InputError(f"There is no file or folder {str(path)!r}. Check the path.")
-    if not path.is_dir():
-        return [path]
-    files = [
-        file
-        for file in path.rglob("*")
-        if file.suffix.lower() in SUFFIXES and file.is_file()
-        if not any(part.startswith((".", "_", "~$")) for part in file.relative_to(path).parts)
-    ]
-    if not files:
-        raise InputError(f"The folder {str(path)!r} holds no CSV, TSV, Parquet or xlsx file.")
-    # Padding the digits puts part.2 before part.10.
-    return sorted(files, key=lambda file: re.sub(r"\d+", lambda m: m[0].zfill(20), str(file)))
-
-
 def path_frames(
-    source: Any, columns: Collection[str] | None = None
+    source: Any, columns: Collection[str] | None = None, as_written: bool = False
 ) -> Iterator[tuple[Path, pd.DataFrame, float]]:
     """Each chunk of a file or folder, with its file and the fraction of all bytes read."""
     files = files_of(source)
+    root = Path(os.path.expanduser(source))
     sizes = [max(1, file.stat().st_size) for file in files]
     done, total, names = 0, sum(sizes), None
     for file, size in zip(files, sizes, strict=True):
-        for frame, fraction in file_frames(file, Path(source).expanduser(), columns):
+        for frame, fraction in file_frames(file, root, columns, as_written=as_written):
             names = set(frame.columns) if names is None else names
             if different := names ^ set(frame.columns):
                 raise InputError(
@@ -162,25 +155,26 @@ def path_frames(
 
 
 def file_frames(
-    file: Path, root: Path, columns: Collection[str] | None = None, group: int | None = None
+    file: Path,
+    root: Path,
+    columns: Collection[str] | None = None,
+    group: int | None = None,
+    as_written: bool = False,
 ) -> Iterator[tuple[pd.DataFrame, float]]:
     """Chunks of one file or Parquet row group, each indexed by its rows' places in the file."""
-    suffix, start = file.suffix.lower(), 0
-    # Partitioned data sets keep some columns in folder names, such as year=2024.
-    folders = [part.split("=", 1) for part in file.relative_to(root).parent.parts if "=" in part]
+    start, partitions = 0, partition_values(file, root)
     with reading(file):
-        if suffix in PARQUET:
-            frames = _parquet_frames(file, columns, group)
+        if is_parquet(file):
+            frames = _parquet_frames(file, columns, group, as_written)
             start = sum(row_group_sizes(file)[:group]) if group else 0
-        elif suffix in (".xlsx", ".xlsm"):
-            frames = iter([(xlsx_frame(file), 1.0)])
         else:
-            frames = csv_frames(file)
+            frames = sheet_frames(file, as_written)
         for frame, fraction in frames:
             frame.index = pd.RangeIndex(start, start + len(frame))
             start += len(frame)
-            for name, value in folders:
-                frame[name] = frame.get(name, value)
+            for name, value in partitions.items():
+                if name not in frame:
+                    frame[name] = pd.Series(value, frame.index, dtype="str")
             frame = as_frame(frame)
             yield frame if columns is None else frame.filter(items=columns), fraction
 
@@ -201,14 +195,14 @@ def reading(file: Path) -> Iterator[None]:
         raise InputError(
             f'{file.name} is not UTF-8 text. Save it as "CSV UTF-8", xlsx or Parquet.'
         ) from None
-    except (OSError, ValueError, KeyError, BadZipFile, csv.Error, pa.ArrowException) as error:
+    except (*_DAMAGE, pa.ArrowException) as error:
         raise InputError(
             f"Cannot read {file.name}: {error}. It must be UTF-8 CSV or TSV, Parquet or xlsx."
         ) from None
 
 
 def _parquet_frames(
-    path: Path, columns: Collection[str] | None, group: int | None
+    path: Path, columns: Collection[str] | None, group: int | None, as_written: bool
 ) -> Iterator[tuple[pd.DataFrame, float]]:
     # Without these options Arrow holds a whole row group, or the whole file, in memory.
     with parquet.ParquetFile(path, pre_buffer=False, buffer_size=1 << 16) as file:
@@ -221,25 +215,30 @@ def _parquet_frames(
             columns=None if columns is None or len(names) < len(columns) else names,
         ):
             done += batch.num_rows
-            yield batch.to_pandas(split_blocks=True), done / total
+            yield batch.to_pandas(split_blocks=True, integer_object_nulls=as_written), done / total
         if done == 0:
             yield empty, 1.0
 
 
-def _is_text(source: Any) -> bool:
-    return any(file.suffix.lower() not in PARQUET for file in files_of(source))
-
-
-def _with_numbers(frame: pd.DataFrame) -> pd.DataFrame:
+def with_numbers(frame: pd.DataFrame, source: Any) -> pd.DataFrame:
+    """Cells that came from `source`, with a text file's numeric columns as numbers."""
+    if not is_path(source) or all(map(is_parquet, files_of(source))):
+        return frame
     return pd.DataFrame({name: _typed(cells) for name, cells in frame.items()}, index=frame.index)
 
 
 def _typed(cells: pd.Series) -> pd.Series | np.ndarray:
+    if cells.dtype == object:  # From a folder with both text and Parquet files.
+        cells = cells.astype("str")
     if cells.dtype != "str":
         return cells
     numbers, stray = parse_numbers(cells)
-    if stray.any():
+    if stray.any() or cells.str.match("0[0-9]+$").any():
         return cells
     if len(cells) and cells.str.fullmatch(r"-?[0-9]{1,18}").all():
         return cells.astype("int64[pyarrow]").to_numpy("int64")
-    return numbers
+    padded = cells[cells.str.fullmatch(r"[0-9]+\.[0-9]*[1-9]0+")]
+    if len(padded) and cells.isin(padded.str.rstrip("0").unique()).any():
+        return cells
+    too_long = (np.abs(numbers) > 2**53).any() and as_text(cells).dropna().str.isdecimal().all()
+    return cells if too_long else numbers

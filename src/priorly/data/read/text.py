@@ -3,8 +3,9 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
+import numpy as np
 import pandas as pd
 
 from priorly.models import InputError
@@ -13,7 +14,13 @@ from priorly.models import InputError
 MISSING = frozenset(
     ["", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "\\n", "missing"]
     + ["-", "--", "–", "—", "?", "."]
+    + ["*" * count for count in range(3, 13)]
 )
+FORMULA_START = r"[=+\-@\t\r]"
+# `write_csv` puts an apostrophe before text that a spreadsheet would run.
+GUARDED = f"^'({FORMULA_START})"
+UNSAVED_FORMULA = "#UNSAVED!"
+SPREADSHEET_ERROR = rf"#(?:DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!|SPILL!|CALC!)|{UNSAVED_FORMULA}"
 
 
 def row_name(index: pd.Index, position: int) -> str:
@@ -23,9 +30,32 @@ def row_name(index: pd.Index, position: int) -> str:
     return f"row {number + 1} (index {index[position]})"
 
 
+def refuse_spreadsheet_errors(cells: pd.Series, name: str) -> None:
+    """A formula that failed, or was never worked out, is neither a level nor a missing value."""
+    for position in np.flatnonzero(cells.astype("str").str.match(f"(?:{SPREADSHEET_ERROR})"))[:1]:
+        cell, row = str(cells.iloc[position]), row_name(cells.index, position)
+        if cell.startswith(UNSAVED_FORMULA):
+            raise InputError(
+                f"{name!r} has a formula with no saved value in {row}"
+                f"{cell.removeprefix(UNSAVED_FORMULA)}. Open the workbook in a spreadsheet "
+                "program, recalculate it and save it."
+            )
+        raise InputError(
+            f"{name!r} has the spreadsheet error {cell} in {row}. Correct the formula, or empty "
+            "the cell if the value is missing."
+        )
+
+
 def plain_name(text: str) -> str:
     """A name or level without the differences that do not show: spacing and accents' encoding."""
     return " ".join(re.sub("[\0\u200b\ufeff]", "", unicodedata.normalize("NFC", text)).split())
+
+
+def is_missing(label: str, labels: Collection[str]) -> bool:
+    """Stars stand for a missing value, but not among ratings such as * and **."""
+    if label.lower() not in MISSING:
+        return False
+    return "*" not in label or not any(set(other) == {"*"} and other != label for other in labels)
 
 
 def require_distinct(names: Iterable[str]) -> None:
