@@ -146,6 +146,9 @@ def test_a_column_can_be_compared_with_a_level(table, level):
     loaded = Encoding.from_dict(encoding.to_dict())
     np.testing.assert_allclose(loaded.rows(table[:1]).X, expected[:1])
     np.testing.assert_allclose(summarize(table, formula).sample.X, expected)
+    alone = summarize(table, f'y ~ I(a == "{level}")').sample.X
+    np.testing.assert_equal(alone[:, 0], is_level.astype(float))
+    np.testing.assert_equal(summarize(table, 'I(b == "v") ~ x').sample.y, rows.y)
     with pytest.raises(InputError, match="not seen"):
         loaded.matrix(table.assign(a="new"))
     with pytest.raises(InputError, match="both 'V' and 'v'"):

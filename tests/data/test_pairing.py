@@ -59,6 +59,7 @@ def test_lazy_polars_queries_are_paired_only_if_their_order_repeats(table):
 def test_new_dask_rows_are_computed_once(table):
     encoding, _ = prepare(table, "y ~ x", kind="linear", weights="w")
     assert_paired(encoding.scored_rows(shuffled(table, "merge")))
+    assert "another order" in encoding.new_rows(shuffled(table, "merge")).notes[0]
 
 
 @pytest.mark.parametrize("read", [in_memory, streamed])

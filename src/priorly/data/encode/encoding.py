@@ -14,7 +14,7 @@ from ..dates import as_days
 from ..formula.expressions import Expression
 from ..formula.parser import term_name
 from ..formula.transforms import State
-from ..read.pairing import paired_chunk
+from ..read.pairing import order_may_change, paired_chunk
 from ..read.sources import Chunk
 from ..rows import NewRows, Rows
 from . import saved
@@ -133,6 +133,8 @@ class Encoding:
             for role in schema.valued_roles
             if role not in values.roles and role not in _UNUSED_ROLES[of]
         )
+        if order_may_change(new):
+            notes += ("This lazy table's rows may come in another order if it is computed again.",)
         return NewRows(owned(self._matrix(values), chunk), chunk.index, notes, **values.roles)
 
     def rows(

@@ -74,7 +74,7 @@ class Schema:
     @property
     def needs_statistics(self) -> bool:
         """Whether encoding a row needs levels or state that only the whole table can give."""
-        return bool(self.categories or self.formula.stateful)
+        return bool(self.labelled or self.formula.stateful)
 
     def title(self, role: str) -> str:
         """What to call "y", "weights" or "exposure" in a message."""

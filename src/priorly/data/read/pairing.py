@@ -71,6 +71,11 @@ def require_paired(data: Any, given: Given, compute: Callable[..., tuple]) -> bo
     return False
 
 
+def order_may_change(data: object) -> bool:
+    """Whether computing a lazy table again may give its rows in another order."""
+    return bool(_shuffles(data)) or _is_unordered_query(data)
+
+
 def _sequences(data: object, given: Given) -> dict[str, Any]:
     beside = {role: x for role, x in given.items() if x is not None and not np.isscalar(x)}
     return {_TABLE: data} | beside
@@ -128,14 +133,15 @@ def _tasks(collection: Any) -> set[str]:
     }
 
 
+def _shuffles(values: object) -> set[str]:
+    return set(_SHUFFLE.findall(" ".join(_tasks(values)))) if is_dask(values) else set()
+
+
 def _share_a_shuffle(parts: Mapping[str, Any]) -> bool:
     """Refuses parts that went through different shuffles, or of which only some went through."""
     if len(parts) < 2:
         return False
-    shuffles = {
-        name: set(_SHUFFLE.findall(" ".join(_tasks(each)))) if is_dask(each) else set()
-        for name, each in parts.items()
-    }
+    shuffles = {name: _shuffles(each) for name, each in parts.items()}
     for name, own in shuffles.items():
         if own != shuffles[_TABLE]:
             raise InputError(
