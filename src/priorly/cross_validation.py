@@ -15,8 +15,10 @@ from priorly.data import (
     fingerprint,
     paired,
     prepare,
-    read_table,
 )
+from priorly.data.cells import kind_of
+from priorly.data.dates import as_days
+from priorly.data.read.tables import read_cells, with_numbers
 from priorly.inference import Settings, as_sampler, require_count, tune
 from priorly.models import GP, InputError, Linear, LinearPriors, Summary, likelihoods, numerics
 
@@ -50,9 +52,9 @@ def _splits(
     if time is not None:
         times = _column(table, time, "time")
         units = pd.factorize(
-            times if times.dtype.kind == "M" else as_numbers(times, "time"), sort=True
+            (as_days if kind_of(times) == "date" else as_numbers)(times, "time"), sort=True
         )[0]
-    count, parts = units.max() + 1, folds + (time is not None)
+    count, parts = units.max(initial=-1) + 1, folds + (time is not None)
     if count < parts:
         raise InputError(
             f"{folds} folds need at least {parts} distinct rows, groups or times, but there are "
@@ -129,8 +131,9 @@ def cross_validate(
     }
     table, beside = paired(table, beside)
     formula, groups, time, weights, exposure = beside.values()
-    table = read_table(pd.DataFrame(table) if isinstance(table, np.ndarray | list) else table)
-    splits = list(_splits(table, folds, groups, time, seed))
+    source = pd.DataFrame(table) if isinstance(table, np.ndarray | list) else table
+    table = read_cells(source)
+    splits = list(_splits(with_numbers(table, source), folds, groups, time, seed))
     if isinstance(groups, str) and not (
         isinstance(formula, str) and re.search(rf"(?<!\w){re.escape(groups)}(?!\w)", formula)
     ):

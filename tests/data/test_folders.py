@@ -73,6 +73,17 @@ def test_every_call_gets_the_same_table(saved, small_chunks, monkeypatch):
     np.testing.assert_allclose(*scores)
 
 
+def test_dates_in_a_file_order_the_folds(saved):
+    days = pd.date_range("2024-01-20", periods=30)
+    table = pd.DataFrame({"day": days, "y": np.random.default_rng(0).normal(size=30)})
+    path = saved(table.to_csv(index=False, date_format="%d.%m.%Y"))
+    options = {"time": "day", "sampler": "exact"}
+    scores = [
+        priorly.cross_validate(Linear("flat"), x, "y ~ day", 2, **options) for x in (path, table)
+    ]
+    np.testing.assert_allclose(*scores)
+
+
 class Collected(list):
     def merge(self, other):
         return Collected(self + other)

@@ -86,6 +86,12 @@ INNOCENT = {
     "a wide design": {"a": [-900, 900, -900, 900, 0], "b": [-700, -700, 700, 700, 0]},
     "a company": {"firm": ["BP", "Eni", "Shell", "Total"], "sales": [210, 94, 316, 219]},
     "a method": {"pooling": ["max", "max", "sum", "mean"], "depth": [1, 3, 2, 2]},
+    "one large trade": {
+        "trade": list("abcdefghijklmnopqrstuvwxyz"),
+        "sober": [*[3] * 20, 61, *[2] * 5],
+        "all": [*[7] * 20, 141, *[5] * 5],
+        "wage": range(20, 46),
+    },
     "an outlier": {"x": [*range(30), 440], "y": [*range(30), 12]},
 }
 

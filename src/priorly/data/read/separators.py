@@ -104,6 +104,8 @@ class Separators:
         marks = own or set().union(*(x.marks for x in self.evidence.values() if not x.has_codes))
         if not own and sign == "." and self.delimiter != ";":
             return "," if marks == {","} and self.delimiter != "," else "."
+        if sign == "." and self.delimiter == "," and "." in own:
+            return "."
         if len(marks) == 1:
             return min(marks)
         if sign == "," and self.delimiter != ";":

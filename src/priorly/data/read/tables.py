@@ -17,6 +17,7 @@ from pyarrow import parquet
 
 from priorly.models import InputError
 
+from ..dates import are_months
 from .folders import files_of, is_parquet, partition_values
 from .numbers import NUMBER, parse_numbers
 from .sheets import sheet_frames
@@ -233,7 +234,7 @@ def _typed(cells: pd.Series) -> pd.Series | np.ndarray:
     if cells.dtype != "str":
         return cells
     numbers, stray = parse_numbers(cells)
-    if stray.any() or cells.str.match("0[0-9]+$").any():
+    if stray.any() or cells.str.match("0[0-9]+$").any() or are_months(cells):
         return cells
     if len(cells) and cells.str.fullmatch(r"-?[0-9]{1,18}").all():
         return cells.astype("int64[pyarrow]").to_numpy("int64")

@@ -80,7 +80,7 @@ class _Row:
         ]
         return 10.0 ** np.array(places, float)
 
-    def chance(self, span: _Span, labelled: bool) -> float:
+    def chance(self, span: _Span, labelled: bool, every_column: bool = False) -> float:
         """How often an ordinary row would match as well. Means count only under a label."""
         values, units, count = self.values, self.units, span.count
         compared = np.isfinite(values) & (count >= (2 if labelled else 3))
@@ -101,6 +101,8 @@ class _Row:
         chances = np.minimum(1, window / np.where(beyond, off_mean * count, 2 * span.sd))
         matches = summed | averaged
         columns, found = int(compared.sum()), int(matches.sum())
+        if every_column and found < columns:
+            return 1.0
         if not found or (2 * found < columns and not (labelled and (summed & beyond).any())):
             return 1.0
         choices = math.log(math.comb(columns, found))
@@ -143,7 +145,13 @@ class Totals:
                     rows, [row(at) for at in rows[:_MOST_LABELS]], numbers, is_last
                 )
             for at, bar in self._unlabelled(numbers, is_last):
-                if (suspect := row(at)).chance(self._above(numbers, at), False) < bar:
+                # A row with every cell filled is ordinary, unless it closes the table.
+                suspect = row(at)
+                is_ordinary = at < len(numbers) - _LAST_ROWS and not any(
+                    map(pd.isna, suspect.cells)
+                )
+                chance = suspect.chance(self._above(numbers, at), False, is_ordinary)
+                if chance < bar:
                     raise self._error(suspect, "rows above it")
             first, rest = _Span.of(numbers[:1]), _Span.of(numbers[1:])
             self.after_first += first + rest if self.rows else rest
