@@ -105,9 +105,14 @@ def _refusing_jax_after_fork() -> Iterator[None]:
         jax.monitoring.unregister_scalar_listener(refuse)
 
 
+def _after_fork() -> None:
+    if backends_are_initialized():
+        _FORKED.set()
+
+
 _FORKED = threading.Event()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: backends_are_initialized() and _FORKED.set())
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 @contextmanager

@@ -8,11 +8,22 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 
-# Workers share compiled code, in a folder of their own so that the user's cache stays untouched.
+# Workers, runs and the processes that tests start share compiled code, in a folder of their own so
+# that the user's cache stays untouched. `compilations` counts a step that this cache cannot skip.
 CACHE = Path(__file__).parent.parent / ".pytest_cache" / "compiled"
 os.environ["PRIORLY_CACHE_DIR"] = str(CACHE / "command-line")
-jax.config.update("jax_compilation_cache_dir", str(CACHE / "library"))
-jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+for name, value in {
+    "jax_compilation_cache_dir": str(CACHE / "library"),
+    "jax_persistent_cache_min_compile_time_secs": 0.02,
+}.items():
+    jax.config.update(name, value)
+    os.environ[name.upper()] = str(value)
+
+
+def pytest_collection_modifyitems(config, items):
+    """Studies run only when asked for by name, and not with the other slow tests."""
+    if "study" not in config.option.markexpr:
+        items[:] = [item for item in items if not item.get_closest_marker("study")]
 
 
 @pytest.fixture

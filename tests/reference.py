@@ -1,6 +1,7 @@
 """Public data with published answers, read in place from beside the checkout."""
 
 import json
+import os
 from pathlib import Path
 
 import pandas as pd
@@ -11,7 +12,8 @@ FOLDER = Path(__file__).resolve().parents[2] / "shared" / "reference"
 
 def path(name, suffix=".csv"):
     if not FOLDER.is_dir():
-        pytest.skip("the reference data (../shared/reference) is absent")
+        stop = pytest.fail if os.environ.get("CI", "").lower() in ("true", "1") else pytest.skip
+        stop("the reference data (../shared/reference) is absent")
     return FOLDER / f"{name}{suffix}"
 
 

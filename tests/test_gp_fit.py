@@ -220,25 +220,26 @@ def test_growing_data_compiles_only_at_a_new_size(fit, compilations):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("name", "formula", "likelihood"),
+    ("name", "formula", "likelihood", "step"),
     [
-        ("mcycle", "accel ~ times", "gaussian"),
-        ("concrete", "compressive_strength ~ .", "gaussian"),
-        ("coal_binned", "count ~ day_centre", "poisson"),
+        ("mcycle", "accel ~ times", "gaussian", 1),
+        ("concrete", "compressive_strength ~ .", "gaussian", 5),
+        pytest.param(
+            "concrete", "compressive_strength ~ .", "gaussian", 1, marks=pytest.mark.study
+        ),
+        ("coal_binned", "count ~ day_centre", "poisson", 1),
     ],
 )
-def test_defaults_pass_on_real_tables(name, formula, likelihood):
-    assert (
-        priorly.fit(GP(likelihood=likelihood), reference.table(f"real/{name}"), formula)
-        .check()
-        .passed
-    )
+def test_defaults_pass_on_real_tables(name, formula, likelihood, step):
+    table = reference.table(f"real/{name}")[::step]
+    assert priorly.fit(GP(likelihood=likelihood), table, formula).check().passed
 
 
 @pytest.mark.slow
-def test_ionosphere_is_classified_as_well_as_by_the_published_perceptron():
-    table = reference.table("real/ionosphere")
-    fit = priorly.fit(GP(likelihood="bernoulli"), table[:200], "Class ~ .")
+@pytest.mark.parametrize("shared", [True, pytest.param(False, marks=pytest.mark.study)])
+def test_ionosphere_is_classified_as_well_as_by_the_published_perceptron(shared):
+    table, kernel = reference.table("real/ionosphere"), kernels.Matern(shared=shared)
+    fit = priorly.fit(GP(kernel, likelihood="bernoulli"), table[:200], "Class ~ .")
     accuracy = np.mean(
         (fit.predict(table[200:], of="mean")["mean"] > 0.5) == (table["Class"][200:] == "good")
     )

@@ -23,7 +23,8 @@ def _read_or_discard(key: str, *arguments: Any, **options: Any) -> tuple:
     try:
         return _read_entry(key, *arguments, **options)
     except Exception:  # Each decompressor has its own error, and so has XLA.
-        Path(jax.config.jax_compilation_cache_dir, f"{key}-cache").unlink(missing_ok=True)
+        folder = jax.config.values["jax_compilation_cache_dir"]
+        Path(folder, f"{key}-cache").unlink(missing_ok=True)
         return None, None
 
 

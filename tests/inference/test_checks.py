@@ -141,8 +141,9 @@ def test_diagnostics_equal_arvizs_own(length):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::priorly.FailedChecksWarning")
-def test_false_alarms_are_under_one_in_a_hundred():
-    alarms, fits = 0, 600
+@pytest.mark.parametrize("fits", [120, pytest.param(600, marks=pytest.mark.study)])
+def test_false_alarms_are_under_one_in_a_hundred(fits):
+    alarms = 0
     for seed in range(fits):
         family = ("gaussian", "laplace", "horseshoe", "flat")[seed % 4]
         rows, columns = ((12, 3), (60, 3), (200, 10))[seed % 3]

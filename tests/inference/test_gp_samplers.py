@@ -1,5 +1,9 @@
+import json
+from pathlib import Path
+
 import numpy as np
 import numpyro.distributions as dist
+import pandas as pd
 import pytest
 import reference
 from monte_carlo import assert_matches_posteriordb, assert_mean, assert_quantile, draws_of, errors
@@ -12,7 +16,7 @@ from priorly import GP, kernels, likelihoods, priors
 from priorly.inference import density_run, jumps, latent
 from priorly.models import numerics
 
-slow = pytest.mark.slow
+slow, study = pytest.mark.slow, pytest.mark.study
 SAMPLERS = [
     "auto",
     "elliptical",
@@ -23,7 +27,9 @@ HARD = ["decoy_mode", "two_modes_even", "two_modes_uneven"]
 
 
 def _hard_fit(name, sampler, seed):
-    table, answers = reference.table(f"hard-gp/{name}"), reference.answers(f"hard-gp/{name}")
+    path = Path(__file__).parents[1] / "hard-gp" / f"{name}.csv"
+    table = pd.read_csv(path, engine="pyarrow")
+    answers = json.loads(path.with_suffix(".json").read_text())
     stated = {
         key: dist.LogNormal(float(each["mu"]), float(each["sd"]))
         for key, each in answers["model"]["priors"].items()
@@ -52,8 +58,9 @@ def test_two_modes_are_weighed_rightly(name, sampler):
 @slow
 @pytest.mark.parametrize("sampler", ["auto", "elliptical", "nuts", "surrogate"])
 @pytest.mark.parametrize("name", HARD)
-def test_two_modes_for_twenty_seeds(name, sampler):
-    for seed in range(20):
+@pytest.mark.parametrize("seeds", [range(1, 3), pytest.param(range(20), marks=study)], ids=str)
+def test_two_modes_for_other_seeds(name, sampler, seeds):
+    for seed in seeds:
         _hard_fit(name, sampler, seed)
 
 
@@ -169,19 +176,22 @@ def _assert_no_silent_error(results):
 
 @slow
 @pytest.mark.filterwarnings("ignore::priorly.FailedChecksWarning")
-@pytest.mark.parametrize("part", range(4))
-def test_400_small_data_sets_against_a_dense_grid(part):
-    fits = (
-        (seed, _against_grid(*_waves(seed), seed)) for seed in range(100 * part, 100 * part + 100)
-    )
+@pytest.mark.parametrize(
+    "seeds",
+    [range(30), *(pytest.param(range(at, at + 100), marks=study) for at in range(0, 400, 100))],
+    ids=str,
+)
+def test_small_data_sets_against_a_dense_grid(seeds):
+    fits = ((seed, _against_grid(*_waves(seed), seed)) for seed in seeds)
     _assert_no_silent_error({seed: (fit.check().passed, error) for seed, (fit, error) in fits})
 
 
 @slow
 @pytest.mark.filterwarnings("ignore::priorly.FailedChecksWarning")
-def test_50_unknown_periods_against_a_dense_grid():
+@pytest.mark.parametrize("count", [6, pytest.param(50, marks=study)])
+def test_unknown_periods_against_a_dense_grid(count):
     results = {}
-    for seed in range(50):
+    for seed in range(count):
         rng = np.random.default_rng(seed)
         x, period = (
             rng.uniform(size=rng.integers(10, 51)),
