@@ -1,3 +1,4 @@
+import csv
 import io
 import json
 import os
@@ -140,3 +141,65 @@ def test_progress_appears_only_on_long_work(monkeypatch, capsys):
         with priorly.progress.progress_bar(True) as show:
             show("Sampling", 0.5)
         assert ("Sampling" in capsys.readouterr().err) == shown
+
+
+@pytest.fixture
+def saved_fit(run):
+    priorly.fit(priorly.Linear("flat"), "data.csv", "y ~ b", sampler="exact").save("fit.nc")
+
+
+def test_kept_cells_are_copied_as_written(run, saved_fit, tmp_path):
+    ids = ["00123", "12345678901234567891", "1.10", "NA", "-1,5", "", "1e3"]
+    (tmp_path / "ids.csv").write_text("id;b\n" + "".join(f"{each};0,5\n" for each in ids))
+    pd.DataFrame({"id": pd.array([2**62 + 1, None]), "b": 1}).to_parquet("ids.parquet")
+    for name, expected in [("ids.csv", ids), ("ids.parquet", [str(2**62 + 1), ""])]:
+        out = run("predict", "fit.nc", name, "--keep", "id")[1]
+        assert [row["id"] for row in csv.DictReader(io.StringIO(out))] == expected
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "fit parts y~b --out parts/a.csv",
+        "fit data.csv y~b --report hard.csv",
+        "fit ~/data.csv y~b --out data.csv",
+        "fit data.csv y~b --out ~/parts/../data.csv",
+        "fit data.csv y~b --out a.nc --report A.nc",
+        "samplers parts y~b --report data.csv",
+        "predict fit.nc parts --out parts/a.csv",
+        "predict ~/fit.nc data.csv --out fit.nc",
+        "report fit.nc --out fit.nc",
+    ],
+)
+def test_no_command_writes_over_what_it_reads(run, tmp_path, monkeypatch, command):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "parts").mkdir()
+    (tmp_path / "parts/a.csv").write_text("b,y\n1,2\n")
+    (tmp_path / "parts/linked.csv").symlink_to(tmp_path / "data.csv")
+    (tmp_path / "hard.csv").hardlink_to(tmp_path / "data.csv")
+    (tmp_path / "fit.nc").write_text("a fit")
+
+    def contents():
+        return {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+
+    before = contents()
+    code, _, err = run(*command.split())
+    assert (code, "would replace" in err, contents()) == (2, True, before)
+
+
+@pytest.mark.parametrize("command", ["fit data.csv y~b --out a.nc", "demo"])
+def test_an_unwritable_folder_is_found_before_the_fit(run, monkeypatch, command):
+    def deny(path, **options):
+        raise PermissionError(13, "Permission denied")
+
+    # Modes would not stop the root user.
+    monkeypatch.setattr("pathlib.Path.touch", deny)
+    monkeypatch.setattr(priorly, "fit", lambda *args, **options: pytest.fail("It fitted."))
+    code, _, err = run(*command.split())
+    assert (code, "Permission denied" in err) == (2, True)
+
+
+def test_a_tilde_is_the_home_folder(run, saved_fit, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert run("predict", "~/fit.nc", "~/new.csv", "--out=~/p.csv")[0] == 0
+    assert len(pd.read_csv(tmp_path / "p.csv")) == 30

@@ -35,6 +35,10 @@ SUMMED = {
     "above a footnote": lambda t: [t, summary(t, ""), pd.DataFrame({"region": ["Source: us"]})],
     "stale": lambda t: [t, summary(t[1:], "Total")],
     "beside a rate": lambda t: [t, summary(t, "Total").assign(price=t["price"].mean() + 1)],
+    "weighted mean": lambda t: [
+        t,
+        summary(t, "Overall", "mean").assign(units=t["units"].mean() + 5),
+    ],
     "mean": lambda t: [t, summary(t, "Average", "mean")],
     "mean and sd": lambda t: [t, summary(t, "Mean", "mean"), summary(t, "SD", "std")],
     "on top": lambda t: [summary(t, "World"), t],
@@ -91,6 +95,10 @@ INNOCENT = {
         "sober": [*[3] * 20, 61, *[2] * 5],
         "all": [*[7] * 20, 141, *[5] * 5],
         "wage": range(20, 46),
+    },
+    "a new option": {
+        "impute": [*["zero"] * 6, "median"],
+        "rate": [1.1, 9.2, 2.3, 8.4, 3.5, 7.6, 5.7],
     },
     "an outlier": {"x": [*range(30), 440], "y": [*range(30), 12]},
 }

@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 
@@ -51,3 +52,23 @@ def test_a_wrong_path_is_named(tmp_path, name, cause):
     with pytest.raises(InputError, match=cause):
         write_atomically(tmp_path / name, write_new)
     assert not os.listdir(tmp_path)
+
+
+def test_an_interrupt_within_a_finaliser_is_not_lost(tmp_path):
+    class Handle:
+        def __del__(self):
+            signal.raise_signal(signal.SIGINT)
+
+    def write(path):
+        Handle()
+        path.write_text("new")
+
+    (tmp_path / "file").write_text("old")
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            write_atomically(tmp_path / "file", write)
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]

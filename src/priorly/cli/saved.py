@@ -26,7 +26,7 @@ def _predictions(fit: Any, new: Path, keep: list[str], **options: Any) -> Iterat
                     f"--keep {name!r} must name a column of {new}, once, other than mean, sd, "
                     "lower or upper."
                 )
-            found.insert(position, name, rows[name])
+            found.insert(position, name, rows[name].array)
         yield found
 
 

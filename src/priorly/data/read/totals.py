@@ -24,6 +24,7 @@ _SUMS = (
 )
 _MEANS = "means?|averages?|avg|median|mittelwert|durchschnitt|moyenne|media|promedio|среднее|平均"
 _LABEL = f"(?i)(?:^|[ (_])(?:{_SUMS}|{_MEANS})(?:$|[ :.)_])"
+_BARE_LABEL = f"(?i)(?:{_SUMS}|{_MEANS}):?"
 
 # Unlabelled subtotals are sought this far down, and this many rows may close a table.
 _FIRST_ROWS, _LAST_ROWS = 2000, 4
@@ -110,6 +111,10 @@ class _Row:
 
     def resembles_total(self, span: _Span) -> bool:
         """Whether each number is near the sum or the centre, as stale totals and rates are."""
+        # Such weak evidence needs a bare label. In lower case, most are an option's name.
+        labels = [cell for cell in self.cells if re.fullmatch(_BARE_LABEL, str(cell))]
+        if all(label.islower() and "total" not in label for label in labels):
+            return False
         compared = np.isfinite(self.values) & (span.count >= 2) & (span.high > span.low)
         near_sum = np.abs(self.values - span.total) <= 0.25 * np.abs(span.total)
         near_sum &= (self.values > span.high) | (self.values < span.low)
