@@ -1,21 +1,18 @@
-"""A GP on many rows: choosing an approximation, enlarging it, and testing it."""
+"""A GP on many rows: finding the exact GP's mode, sampling an approximation, and testing it."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
 from priorly.models import (
     GP,
-    MAX_INDUCING_POINTS,
-    BasisFunctions,
     GPPredictor,
     GPPriors,
-    InducingPoints,
     InputError,
     Observed,
     Process,
     has_basis,
+    kernels,
     likelihoods,
 )
 
@@ -23,17 +20,30 @@ from .diagnostics import Labels
 from .driver import Sampled
 from .gp import sample_gp
 from .gp_starts import Starts
-from .gp_tuning import as_draws, modes_near, posterior_modes, values_at
+from .gp_tuning import as_draws, values_at
 from .modes import Mode
-from .overlooked import with_overlooked_input
-from .samplers import Progress, Settings
+from .nearest_neighbours import (
+    NearestNeighbours,
+    column_scales,
+    neighbour_modes,
+    rows_at_every_scale,
+    spreads,
+)
+from .residual_structure import Structure, residual_structure
+from .samplers import Settings
+from .sizing import MAX_ERROR, Draws, Sizing
 from .verdict import Check, Verdict
 
 MAX_EXACT_ROWS = 1500
 MAX_LATENT_ROWS = 3000
-MAX_ERROR = 0.1  # in predictive sds
-_PILOT_ROWS, _TEST_ROWS, _RESIDUAL_ROWS = 320, 2000, 20_000
-_MAX_STRICTNESS, _MAX_BUILDS = 3, 9
+MAX_STRUCTURE = 5.0  # a z score
+# The search acts on less than the verdict fails, which leaves a margin.
+_SUSPECT = 4.0
+_SEARCH_ROWS, _RIVAL_ROWS, _RESIDUAL_ROWS = 2048, 8192, 20_000
+_ADVICE = (
+    "Use approximation='exact', on a sample of the rows if they are many, or fit fewer inputs, "
+    "a narrower range of them, or a smoother kernel."
+)
 
 
 def needs_approximation(model: GP, rows: int) -> bool:
@@ -52,134 +62,139 @@ def needs_approximation(model: GP, rows: int) -> bool:
     return False
 
 
-def _subset(X: np.ndarray, count: int) -> np.ndarray:
-    """Random rows, and tight clusters of rows, without which short lengthscales look like noise."""
-    order = np.random.default_rng(0).permutation(len(X))
-    if len(X) <= count:
-        return order
-    units, size = np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), 1.0), count // 16
-    clusters = []
-    for spacing, centre in zip((1, 1, 1, 8, 8, 64), order, strict=False):
-        near = order[::spacing] if len(X) > 4 * spacing * size else order
-        distances = (((X[near] - X[centre]) / units) ** 2).sum(axis=1)
-        clusters.append(near[np.argpartition(distances, size)[:size]])
-    rows = np.concatenate([*clusters, order[:count]])
-    return rows[np.sort(np.unique(rows, return_index=True)[1])][:count]
-
-
-@dataclass
 class _Search:
-    kind: str
-    priors: GPPriors
-    X: np.ndarray
-    y: np.ndarray
-    weights: np.ndarray
-    strictness: int = 0
+    """Looks for the mode that the exact GP would find, and holds the approximation built there."""
 
-    def around(self, modes: list[Mode], spread: float) -> dict[str, np.ndarray]:
-        rng = np.random.default_rng(0)
-        modes = [mode for mode in modes[:3] if mode.log_mass > modes[0].log_mass - 5]
-        positions = [
-            p
-            for m in modes
-            for p in rng.multivariate_normal(
-                m.position, spread**2 * m.covariance, 20 // len(modes), method="cholesky"
-            )
-        ]
-        values = [values_at(self.priors, position) for position in positions]
-        return {name: np.array([each[name] for each in values]) for name in values[0]}
-
-    def build(self, draws: dict[str, np.ndarray], generous: bool) -> Any:
-        """Too few basis functions hold the lengthscales up, so a `generous` one looks shorter."""
-        data = (self.X, self.y, self.weights)
-        if self.kind == "inducing":
-            return InducingPoints.sized_for(self.priors, draws, *data, self.strictness)
-        shorter = {
-            name: np.concatenate([each, each * (0.5 if name.endswith("lengthscale") else 1)])
-            for name, each in draws.items()
-        }
-        for wanted in (shorter, draws) if generous else (draws,):
-            if (
-                basis := BasisFunctions.sized_for(self.priors, wanted, *data, self.strictness)
-            ) is not None:
-                return basis
-        if self.kind == "basis":
-            raise InputError(
-                "The function is too rough, or its lengthscales too unequal, for basis functions. "
-                "Use approximation='auto'."
-            )
-        self.kind, self.strictness = "inducing", 0
-        return self.build(draws, generous)
-
-    def settle(
-        self, modes: list[Mode], draws: dict[str, np.ndarray], starts: Starts, progress: Progress
-    ) -> tuple[Process, list[Mode]]:
-        """Rebuild until the approximation suits the posterior that it gives."""
-        generous = False
-        for attempt in range(_MAX_BUILDS):
-            progress("Sizing the approximation", attempt / _MAX_BUILDS)
-            process = Process(self.priors, self.build(draws, generous))
-            modes = modes_near(process, starts, modes[:4])
-            draws = self.around(modes, 1.3)
-            was_generous, generous = (
-                generous and self.kind != "inducing",
-                not process.data.covers(self.priors, draws),
-            )
-            if not (generous or was_generous):
-                break
-        return process, modes
-
-    def enlarge(
-        self, process: Process, modes: list[Mode], starts: Starts, progress: Progress
-    ) -> tuple[Process, list[Mode]]:
-        """Until its error leaves the verdict a margin."""
-        while self.can_grow(process.data):
-            draws = self.around(modes, 1.3)
-            if self.error(process.data, draws) < 0.7 * MAX_ERROR:
-                break
-            self.strictness += 1
-            process, modes = self.settle(modes, draws, starts, progress)
-        return process, modes
-
-    def recover_inputs(
-        self, process: Process, modes: list[Mode], starts: Starts, progress: Progress
-    ) -> tuple[Process, list[Mode]]:
-        """Give ignored inputs a short lengthscale in turn, for as long as the evidence rises."""
-        if self.kind != "inducing":
-            return process, modes
-        rows = np.random.default_rng(0).permutation(len(self.y))[:_RESIDUAL_ROWS]
-        X, y, weights = self.X[rows], self.y[rows], self.weights[rows]
-        for _ in range(X.shape[1]):
-            values = values_at(self.priors, modes[0].position)
-            fitted = GPPredictor(process, as_draws(values)).predict(X, weights, 0.5, "latent")
-            residuals = (y - fitted.mean) * np.sqrt(weights)
-            if (changed := with_overlooked_input(self.priors, values, X, residuals)) is None:
-                break
-            start = modes[0]._replace(position=starts.at(changed))
-            other, found = self.settle([start], as_draws(changed), starts, progress)
-            gain = found[0].log_density - modes[0].log_density
-            if not gain + other.data.log_jacobian - process.data.log_jacobian > 0:
-                break
-            process, modes = other, found
-        return process, modes
-
-    def error(self, data: Any, draws: dict[str, np.ndarray]) -> float:
-        """The largest gap between its predictive mean and the exact GP's, both given one subset."""
-        X, y, weights = self.X, self.y, self.weights
-        rows = np.union1d(_subset(X, _TEST_ROWS), data.anchors).astype(int)
-        new = np.random.default_rng(1).permutation(len(y))[:256]
-        few = {name: each[:: -(-len(each) // 2)] for name, each in draws.items()}
-        subset = (X[rows], y[rows], weights[rows])
-        exact, approximate = (
-            GPPredictor(Process(self.priors, form), few).predict(
-                X[new], weights[new], 0.5, "observation"
-            )
-            for form in (Observed.of(*subset), data.on(self.priors.kernel, *subset))
+    def __init__(self, blank: Sizing, rng: np.random.Generator) -> None:
+        self._blank, self._priors, self._starts = blank, blank.priors, blank.starts
+        # Structure that the exact GP would leave too, as under a fixed lengthscale.
+        self._excused: list[Structure] = []
+        self._rows, few = (self._some_rows(count) for count in (_RESIDUAL_ROWS, _SEARCH_ROWS))
+        units = column_scales(self._priors, values_at(self._priors, self._starts.centre), few.X)
+        points = self._starts.everywhere(
+            Process(self._priors, NearestNeighbours.of(few, units)), rng
         )
-        return float(np.max(np.abs(approximate.mean - exact.mean) / exact.sd))
+        self.best = blank.at(neighbour_modes(self._priors, few, self._starts, points, units))
 
-    def can_grow(self, data: Any) -> bool:
-        return self.strictness < _MAX_STRICTNESS and len(data.anchors) < MAX_INDUCING_POINTS
+    def _some_rows(self, count: int) -> Observed:
+        X, y, weights = self._blank.X, self._blank.y, self._blank.weights
+        rows = np.random.default_rng(0).permutation(rows_at_every_scale(X, count))
+        return Observed(X[rows], y[rows], weights[rows], np.ones(len(rows)))
+
+    def structure(self, values: Draws) -> Structure:
+        """The strongest in the residuals at `values`, of that which has no excuse."""
+        X, y, weights, _ = self._rows
+        fitted = GPPredictor(self.best.process, as_draws(values)).predict(X, weights, 0.5, "latent")
+        columns = sorted({j for leaf in self._priors.kernel.leaves() for j in leaf.columns})
+        for found in residual_structure(X, (y - fitted.mean) * np.sqrt(weights), columns):
+            if not any(
+                found.z < 1.25 * each.z and set(found.columns) & set(each.columns)
+                for each in self._excused
+            ):
+                return found
+        return Structure(0.0, 0.0, (), 0.0)
+
+    def _shortened(self, structure: Structure) -> list[Draws]:
+        """The best values, with each kernel in turn given lengthscales that follow `structure`."""
+        values, wanted = self.best.values(), np.full(self._rows.X.shape[1], np.inf)
+        columns = list(structure.columns)
+        wanted[columns] = 5 * max(structure.reach, 1e-3) * spreads(self._rows.X)[columns]
+        found = []
+        for leaf in self._priors.kernel.leaves():
+            name, own = leaf.site("lengthscale"), wanted[list(leaf.columns)]
+            if isinstance(leaf, kernels.Stationary) and name in values and own.min() < np.inf:
+                groups = np.zeros(len(own)) if leaf.shared else np.array(leaf._groups)
+                short = np.reshape(
+                    [own[groups == each].min() for each in np.unique(groups)], values[name].shape
+                )
+                halved = np.where(short < np.inf, values[name] / 2, values[name])
+                found.append(values | {name: np.minimum(short, halved)})
+        return found
+
+    def _modes_following(self, structure: Structure, shortened: list[Draws]) -> list[Mode]:
+        """The nearest-neighbour likelihood's modes that are shorter along `structure`."""
+        priors, rows, columns = self._priors, self._some_rows(_RIVAL_ROWS), list(structure.columns)
+        points = np.array([self._starts.at(each) for each in shortened])
+        units = np.min([column_scales(priors, each, rows.X) for each in shortened], axis=0)
+        limits = 0.7 * column_scales(priors, self.best.values(), rows.X)
+        return [
+            mode
+            for mode in neighbour_modes(priors, rows, self._starts, points, units)
+            if (column_scales(priors, values_at(priors, mode.position), rows.X) < limits)[
+                columns
+            ].any()
+        ]
+
+    def _adopt(self, rival: Sizing) -> bool:
+        if is_better := rival.log_mass > self.best.log_mass + 1:
+            self.best = rival
+        return is_better
+
+    def _resolve(self, structure: Structure) -> bool:
+        """Move to a fit that follows `structure`, or excuse it. False if neither can be done."""
+        best, shortened, is_settled = self.best, self._shortened(structure), True
+        if shortened and (modes := self._modes_following(structure, shortened)):
+            rival = self._blank.at(modes)
+            if self._adopt(rival):
+                return True
+            # Unless it is accurate, it may have lost only because nothing can represent it.
+            is_settled = rival.enlarge()
+            if self._adopt(rival):
+                return True
+        # Dense neighbours absorb faint structure, so an approximation climbs for itself too.
+        for values in shortened:
+            rival, start = replace(self._blank), self._starts.at(values)
+            rival.settle([best.modes[0]._replace(position=start)], as_draws(values))
+            if self._adopt(rival):
+                return True
+        if best.missed_share(best.values()) > max(structure.share / 2, MAX_ERROR**2):
+            if can_grow := best.can_grow():
+                best.grow(best.around(best.modes, 1.3))
+            return can_grow
+        if is_settled:
+            self._excused.append(structure)
+        return is_settled
+
+    def improve(self) -> None:
+        """Remove each structure from the residuals, or show that the exact GP would leave it."""
+        for _ in range(self._rows.X.shape[1] + 4):
+            self.best.enlarge()
+            structure = self.structure(self.best.values())
+            if structure.z < _SUSPECT or not self._resolve(structure):
+                return
+        self.best.enlarge()
+
+
+def _input_names(priors: GPPriors, labels: Labels, columns: tuple[int, ...]) -> str:
+    names = {
+        column: labels[leaf.site("lengthscale")][group]
+        for leaf in priors.kernel.leaves()
+        if leaf.site("lengthscale") in labels
+        for column, group in zip(leaf.columns, leaf._groups or (), strict=True)
+    }
+    return ", ".join(dict.fromkeys(names.get(j, f"input {j + 1}") for j in columns))
+
+
+def _approximation_checks(sizing: Sizing, draws: Draws) -> tuple[Check, ...]:
+    if sizing.is_exact:
+        return ()
+    return (
+        Check.at_most(
+            "error against the exact GP",
+            sizing.error(draws),
+            MAX_ERROR,
+            sizing.process.data.description,
+            "With {where}, predictions are {value:.2f} predictive sds from the exact GP's. "
+            + _ADVICE,
+        ),
+        Check.at_least(
+            "approximation covers the posterior",
+            sizing.covers(draws),
+            1,
+            sizing.process.data.description,
+            "The posterior has lengthscales that {where} cannot follow. " + _ADVICE,
+        ),
+    )
 
 
 def sample_approximate_gp(
@@ -197,53 +212,39 @@ def sample_approximate_gp(
         raise InputError(
             "Every hyperparameter is fixed, so there is nothing to sample. Use priorly.exact."
         )
-    if not has_basis(priors.kernel):
-        if kind == "basis":
-            raise InputError(
-                "Basis functions need Matérn, squared exponential or fixed-period kernels, on "
-                "at most "
-                "three columns for each term. Use approximation='auto'."
-            )
-        kind = "inducing"
-    search, rng = _Search(kind, priors, X, y, weights), np.random.default_rng(settings.seed)
+    if kind == "basis" and not has_basis(priors.kernel):
+        raise InputError(
+            "Basis functions need Matérn, squared exponential or fixed-period kernels, on at most "
+            "three columns for each term. Use approximation='auto'."
+        )
     settings.progress("Finding modes", 0.0)
-    pilot = _subset(X, _PILOT_ROWS)
-    modes = posterior_modes(
-        Process(priors, Observed.of(X[pilot], y[pilot], weights[pilot])), starts, rng
+    tries_basis = kind != "inducing" and has_basis(priors.kernel)
+    search = _Search(
+        Sizing(kind, priors, X, y, weights, starts, settings.progress, tries_basis),
+        np.random.default_rng(settings.seed),
     )
-    draws = search.around(modes, 0.5)
+    search.improve()
+    best = search.best
     for resampled in range(3):
-        process, modes = search.settle(modes, draws, starts, settings.progress)
-        for improve in (search.recover_inputs, search.enlarge):
-            process, modes = improve(process, modes, starts, settings.progress)
-        sampled = sample_gp(process, starts, len(y), labels, settings, modes)
+        sampled = sample_gp(best.process, starts, len(y), labels, settings, best.modes)
         pooled = {
             name: each.reshape(-1, *each.shape[2:]) for name, each in sampled.posterior.items()
         }
         draws = {name: each[:: -(-len(each) // 40)] for name, each in pooled.items()}
-        error, covered = search.error(process.data, draws), process.data.covers(priors, draws)
-        if (covered and error <= MAX_ERROR) or not search.can_grow(process.data) or resampled == 2:
+        checks = _approximation_checks(best, draws)
+        if Verdict(checks).passed or not best.can_grow() or resampled == 2:
             break
-        search.strictness += 1
-    advice = (
-        "Fit a smoother kernel or fewer inputs, or use approximation='exact' on a sample "
-        "of the rows."
+        best.grow(draws)
+        best.enlarge()
+    left = search.structure({name: np.median(each, axis=0) for name, each in pooled.items()})
+    structure = Check.at_most(
+        "structure missed",
+        left.z,
+        MAX_STRUCTURE,
+        _input_names(priors, labels, left.columns),
+        "Rows that lie together in {where} have similar residuals (z = {value:.1f}), so the "
+        "function has finer structure than this fit can follow. " + _ADVICE,
     )
-    checks = (
-        Check.at_most(
-            "error against the exact GP",
-            error,
-            MAX_ERROR,
-            process.data.description,
-            f"With {{where}}, predictions are {{value:.2f}} predictive sds from the exact GP's. "
-            f"{advice}",
-        ),
-        Check.at_least(
-            "approximation covers the posterior",
-            covered,
-            1,
-            process.data.description,
-            f"The posterior has lengthscales that {{where}} cannot follow. {advice}",
-        ),
+    return best.process, replace(
+        sampled, verdict=Verdict((*sampled.verdict.checks, *checks, structure))
     )
-    return process, replace(sampled, verdict=Verdict(sampled.verdict.checks + checks))

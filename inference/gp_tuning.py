@@ -89,7 +89,7 @@ def fit_sites(process: Process, starts: Starts, with_prior: bool | None = None) 
     return refined_sites(process, sites, position, 8)
 
 
-def _modes_from(process: Process, starts: Starts, points: np.ndarray) -> list[Mode]:
+def modes_from(process: Process, starts: Starts, points: np.ndarray) -> list[Mode]:
     modes = find_modes(FlatModel(collapsed_gp_model, process), points, starts.scale)
     if not modes:
         raise InputError("The data are impossible under the stated priors. Check their units.")
@@ -100,12 +100,12 @@ def posterior_modes(process: Process, starts: Starts, rng: np.random.Generator) 
     """For Gaussian noise."""
     if not len(starts.centre):
         return [Mode(starts.centre, 0.0, np.zeros((0, 0)))]
-    return _modes_from(process, starts, starts.everywhere(process, rng))
+    return modes_from(process, starts, starts.everywhere(process, rng))
 
 
 def modes_near(process: Process, starts: Starts, earlier: list[Mode]) -> list[Mode]:
     """Where the modes of a similar posterior have moved to."""
-    return _modes_from(process, starts, np.array([mode.position for mode in earlier]))
+    return modes_from(process, starts, np.array([mode.position for mode in earlier]))
 
 
 def tune(

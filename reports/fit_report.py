@@ -69,10 +69,13 @@ def _closed_form(fit: Fitted) -> Iterator[Block]:
             if test.check == "score identities"
             else ""
         )
+        is_approximation = test.check == "error against the exact GP"
+        unit = "predictive sds" if is_approximation else "Monte Carlo standard errors"
+        name = test.check[0].upper() + test.check[1:]
         yield Text(
-            f"{test.check.capitalize()}: {'passed' if test.passed else 'FAILED'}. {meaning}The "
-            f"largest error is {test.value:.1f} Monte Carlo standard errors, in {test.where}, and "
-            f"the limit is {test.limit:.1f}."
+            f"{name}: {'passed' if test.passed else 'FAILED'}. {meaning}The "
+            f"largest error is {test.value:.2f} {unit}, in {test.where}, and "
+            f"the limit is {test.limit:.2f}."
         )
 
 

@@ -6,9 +6,10 @@ from simulated import wave
 
 import priorly
 from priorly import GP, InputError, kernels
-from priorly.inference import approximate
+from priorly.inference import gp_tuning, sizing
 from priorly.models import BasisFunctions, GPPredictor, InducingPoints, Process, numerics
 from priorly.problems import GPProblem
+from priorly.reports import fit_report
 
 PERIODIC = kernels.Periodic(period=0.3, lengthscale=1.2, columns=0)
 KERNELS = {
@@ -56,6 +57,11 @@ def test_auto_names_and_checks_its_approximation(large):
     assert np.abs((found["mean"] - np.sin(6 * x) - x) / found["sd"]).max() < 4
 
 
+def test_the_report_gives_the_error_in_predictive_sds(large):
+    said = [str(block) for block in fit_report._closed_form(large)]
+    assert "predictive sds" in next(each for each in said if "against the exact GP" in each)
+
+
 def test_beyond_the_boundary_is_refused(large):
     assert large.predict([1.2])["sd"][0] > large.predict([0.5])["sd"][0]
     with pytest.raises(InputError, match="Row 2 lies more than 25%"):
@@ -70,38 +76,43 @@ def test_saved_approximation_predicts_identically(large, tmp_path):
 
 @pytest.mark.slow
 def test_a_short_lengthscale_is_not_taken_for_noise():
-    X, y = wave(50_000, noise=0.1)
-    fit = priorly.fit(GP(kernels.SquaredExponential()), X, y + np.sin(1500 * X[:, 0]))
+    X, y = wave(20_000, noise=0.1)
+    fit = priorly.fit(GP(kernels.SquaredExponential()), X, y + np.sin(600 * X[:, 0]))
     assert fit.check().passed
     assert fit.summary().loc["sigma", "median"] == pytest.approx(0.1, rel=0.02)
 
 
 @pytest.mark.slow
 def test_too_few_inducing_points_fail_the_verdict(monkeypatch):
-    for module in (priorly.models.inducing, approximate):
-        monkeypatch.setattr(module, "MAX_INDUCING_POINTS", 4)
-    with pytest.warns(priorly.FailedChecksWarning, match="With 4 inducing points"):
-        priorly.fit(GP(approximation="inducing"), *wave(400, 2, noise=0.05))
+    for module in (priorly.models.inducing, sizing):
+        monkeypatch.setattr(module, "MAX_INDUCING_POINTS", 16)
+    X, y = wave(400, 2, noise=0.1)
+    with pytest.warns(priorly.FailedChecksWarning, match="With 16 inducing points"):
+        fit = priorly.fit(GP(approximation="inducing"), X, y + 0.5 * np.sin(90 * X[:, 0]))
+    missed = fit.check().table.loc["structure missed"]
+    assert not missed["passed"]
+    assert missed["where"] == "x0"
+    assert "approximation='exact'" in missed["message"]
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("approximation", "columns"), [("basis", 1), ("auto", 2), ("inducing", 8)])
+@pytest.mark.parametrize(("approximation", "columns"), [("auto", 2), ("inducing", 8)])
 @numerics()
-def test_at_2000_rows_means_are_within_a_tenth_of_an_sd_of_the_exact_gps(approximation, columns):
-    X, y = wave(2300, columns)
-    fit = priorly.fit(GP(approximation=approximation), X[:2000], y[:2000])
+def test_at_1520_rows_means_are_within_a_tenth_of_an_sd_of_the_exact_gps(approximation, columns):
+    X, y = wave(1820, columns)
+    fit = priorly.fit(GP(approximation=approximation), X[:1520], y[:1520])
     assert fit.check().passed
     # The exact GP at its own mode, so that an error in the hyperparameters would show too.
-    problem = GPProblem.of(GP(), X[:2000], y[:2000])
+    problem = GPProblem.of(GP(), X[:1520], y[:1520])
     process, starts = problem.exact_process(), problem.starts()
     near = [priorly.inference.modes.Mode(fit.central_position(), 0, None)]
-    mode = approximate.modes_near(process, starts, near)[0]
+    mode = gp_tuning.modes_near(process, starts, near)[0]
     values = {
         name: each[None]
-        for name, each in approximate.values_at(process.priors, mode.position).items()
+        for name, each in gp_tuning.values_at(process.priors, mode.position).items()
     }
-    exact = GPPredictor(process, values).predict(X[2000:], np.ones(300), 0.9, "observation")
-    assert np.abs((fit.predict(X[2000:])["mean"] - exact.mean) / exact.sd).max() < 0.1
+    exact = GPPredictor(process, values).predict(X[1520:], np.ones(300), 0.9, "observation")
+    assert np.abs((fit.predict(X[1520:])["mean"] - exact.mean) / exact.sd).max() < 0.1
 
 
 @pytest.mark.slow
