@@ -1,26 +1,51 @@
 """`priorly suggest`: the next experiments, from a spreadsheet of those so far."""
 
+import re
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+from .output import require_destinations
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from priorly.optimize import Limit, Result
+    from priorly.optimize.campaign import Campaign
+
+Repeated = list[str] | None
 
 
 def suggest(
     trials: Annotated[
         Path,
         typer.Argument(
-            help="The trials so far: CSV, TSV, xlsx or Parquet. An empty outcome is pending, and "
-            "'failed' is a failure. The file is only read, and need not exist at first."
+            help="The trials so far: CSV, TSV, xlsx or Parquet. A row with no outcome is pending, "
+            "and 'failed' is a failure. The file is only read, and need not exist at first."
         ),
     ],
-    space: Annotated[Path, typer.Option(help="A TOML file of parameters and constraints.")],
+    space: Annotated[Path, typer.Option(help="A TOML file of parameters, constraints and limits.")],
     minimize: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="The outcome, if lower is better.")
+        Repeated, typer.Option(metavar="COLUMN", help="An outcome to lower. May be repeated.")
     ] = None,
     maximize: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="The outcome, if higher is better.")
+        Repeated, typer.Option(metavar="COLUMN", help="An outcome to raise. May be repeated.")
+    ] = None,
+    target: Annotated[
+        Repeated, typer.Option(metavar="COLUMN=VALUE", help="An outcome to bring to a value.")
+    ] = None,
+    limit: Annotated[
+        Repeated,
+        typer.Option(metavar="RULE", help="A bound on an outcome, in quotes: 'voc<=250', 'pH>=6'."),
+    ] = None,
+    fixed: Annotated[
+        Repeated,
+        typer.Option("--fixed", "--fix", metavar="NAME=VALUE", help="A setting for this batch."),
+    ] = None,
+    candidates: Annotated[
+        Path | None, typer.Option(help="A table of the only points that may be suggested.")
     ] = None,
     count: Annotated[int, typer.Option("-n", "--count", min=1, help="How many to suggest.")] = 1,
     noisy: Annotated[
@@ -33,40 +58,140 @@ def suggest(
         str, typer.Option(help="sampled, or for comparison map or ml.")
     ] = "sampled",
     seed: Annotated[int, typer.Option(help="The same seed and trials give the same points.")] = 0,
+    predict: Annotated[
+        Path | None, typer.Option(help="A table of recipes to predict, instead of suggesting any.")
+    ] = None,
+    plot: Annotated[
+        Path | None,
+        typer.Option(help="Save a picture of the front or the progress: png, svg, pdf."),
+    ] = None,
     csv: Annotated[
-        bool, typer.Option("--csv", help="Print the points as CSV, and the rest to standard error.")
+        bool,
+        typer.Option(
+            "--csv",
+            help="Print the rows in the sheet's own columns, and the rest to standard error.",
+        ),
     ] = False,
 ) -> None:
     """Suggest the next experiments, and show the best so far."""
-    import pandas as pd
+    from priorly import InputError
+    from priorly.optimize import Result
+    from priorly.optimize.campaign import Campaign
+    from priorly.optimize.proposal import Settings
 
-    from priorly.data import write_csv
-    from priorly.optimize import recommend
-    from priorly.optimize.proposal import propose
-
-    result = recommend(
+    trials = trials.expanduser()
+    require_destinations([plot], [each for each in (trials, space, candidates, predict) if each])
+    if plot is not None and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise InputError(f"Cannot write {plot}: a plot is a .png, .svg or .pdf file.")
+    settings = Settings(acquisition, hyperparameters, noisy, seed)
+    campaign = Campaign.stated(
         space,
         trials if trials.exists() else None,
         minimize=minimize,
         maximize=maximize,
-        noisy=noisy,
-        acquisition=acquisition,
-        hyperparameters=hyperparameters,
-        seed=seed,
+        target=_assignments("--target", target),
+        limits=[_limit(rule) for rule in limit or []],
+        constraints=(),
+        candidates=candidates,
+        fixed=_assignments("--fixed", fixed),
     )
-    history, goal = result.history, result.goal
-    points, _ = propose(history, result.settings, count)
-    lines = [] if trials.exists() else [f"{trials} does not exist yet, so this is a new study."]
-    lines.append(repr(result))
-    if len(points) < count:
-        lines.append(
-            f"The space is exhausted: {len(points)} of the {count} points asked for are left. "
-            "To repeat points, add --noisy."
+    result = Result(campaign.table, campaign.history, settings, notes=campaign.notes)
+    if not trials.exists():
+        typer.echo(f"{trials} does not exist yet, so this is a new study.", err=csv)
+    typer.echo(repr(result), err=csv)
+    if predict is None:
+        _suggest(campaign, result, count, csv)
+    else:
+        _predict(result, predict, csv)
+    if plot is not None:
+        figure = result.plot_front() if len(result.goal.outcomes) > 1 else result.plot_progress()
+        figure.savefig(plot)
+
+
+def _value(text: str) -> Any:
+    """A number if it reads as one. An option such as 01 keeps its spelling."""
+    try:
+        return text if re.fullmatch(r"0\d+", text) else int(text) if text.isdigit() else float(text)
+    except ValueError:
+        return text
+
+
+def _assignments(option: str, words: Repeated) -> dict[str, Any]:
+    from priorly import InputError
+
+    values: dict[str, Any] = {}
+    for word in words or []:
+        name, _, text = map(str.strip, word.rpartition("="))
+        if not name or name in values:
+            raise InputError(f"{option} takes NAME=VALUE, once for each name, not {word!r}.")
+        values[name] = _value(text)
+    return values
+
+
+def _limit(rule: str) -> "Limit":
+    from priorly import InputError, Limit
+
+    parts = re.fullmatch(r"\s*([^<>]+?)\s*(<=?|>=?)\s*([^<>]+?)\s*", rule)
+    if parts is None:
+        raise InputError(
+            f"--limit takes one bound in quotes, such as 'voc<=250' or 'pH>=6', not {rule!r}."
         )
-    if len(points) and not csv:
-        rows = pd.DataFrame(map(history.space.describe, history.space.records(points)))
-        direction = "maximize" if goal.maximize else "minimize"
-        lines += [f"\nTry next, to {direction} {goal.column}:", rows.to_string(index=False)]
-    typer.echo("\n".join(lines), err=csv)
+    side = "at_most" if "<" in parts[2] else "at_least"
+    return Limit(parts[1], **{side: _value(parts[3])})
+
+
+def _suggest(campaign: "Campaign", result: "Result", count: int, csv: bool) -> None:
+    import pandas as pd
+
+    from priorly.optimize.proposal import propose
+
+    space, sheet = result.history.space, campaign.sheet
+    points, _ = propose(result.history, result.settings, count)
+    if len(points) < count:
+        typer.echo(
+            f"The space is exhausted: {len(points)} of the {count} points asked for are left. "
+            "To repeat points, add --noisy.",
+            err=csv,
+        )
+    rows = space.frame(points)
+    if len(points):
+        described = pd.DataFrame(map(space.describe, space.records(points)))
+        shown = sheet.as_kept(rows.assign(**described))
+        typer.echo(f"\nTry next, {_purpose(result)}:\n{_beside(shown, result, points)}", err=csv)
     if csv:
-        write_csv(history.space.frame(points).assign(**{goal.column: None}), sys.stdout)
+        rows = sheet.as_kept(rows.assign(**dict.fromkeys(result.goal.outcomes)))
+        # A parameter that the sheet has no column for yet goes last.
+        needed = [name for name, spelling in sheet.spellings.items() if spelling is None]
+        sheet.write(
+            rows.reindex(columns=sheet.header + needed) if sheet.header else rows, sys.stdout
+        )
+
+
+def _purpose(result: "Result") -> str:
+    aims = [
+        f"{'minimize' if each.sign > 0 else 'maximize'} {each.outcome}"
+        if each.target is None
+        else f"bring {each.outcome} to {each.target:g}"
+        for each in result.goal.objectives
+    ]
+    return f"to {' and '.join(aims)}"
+
+
+def _beside(rows: Any, result: "Result", points: "np.ndarray") -> str:
+    from priorly.optimize.wording import with_predictions
+
+    return with_predictions(rows, result.forecast.table(points), result.history).to_string(
+        index=False
+    )
+
+
+def _predict(result: "Result", recipes: Path, csv: bool) -> None:
+    from priorly.data import write_csv
+    from priorly.optimize.campaign import read_recipes
+
+    points, table = read_recipes(recipes, result.history.space)
+    _ = result.forecast.posterior
+    if csv:
+        write_csv(table.assign(**result.forecast.table(points)), sys.stdout)
+    else:
+        typer.echo(f"\n{_beside(table, result, points)}")

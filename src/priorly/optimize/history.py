@@ -1,66 +1,120 @@
 """The trials so far, as arrays. This is all that a proposal depends on."""
 
+import functools
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from .goal import Goal, Limit
 from .space import Space
+from .space.polytope import RECORD_TOLERANCE
 
 FIRST_POINTS = 5
-PENDING, FAILED = np.nan, np.inf
 SAME_POINT = 1e-5
+# A reading this share of the range past its end, such as 5.02 for 5, is still within the space.
+READING_TOLERANCE = 0.05
+# Failure is an outcome too, 1 or 0, under a name that no column can have.
+FAILURE = ""
 
 
 @dataclass(frozen=True)
 class History:
-    """A loss for each point. Lower is better, and it may be `PENDING` or `FAILED`."""
+    """A row for each trial, and in `values` a column for each of the goal's outcomes.
+
+    A value that was not measured is NaN. A trial with none is pending, unless it `failed`.
+    """
 
     space: Space
+    goal: Goal
     points: np.ndarray
-    losses: np.ndarray
+    values: np.ndarray
+    failed: np.ndarray
 
     @classmethod
-    def empty(cls, space: Space) -> "History":
-        return cls(space, np.empty((0, len(space))), np.empty(0))
+    def of(cls, space: Space, goal: Goal, points: np.ndarray, values: np.ndarray) -> "History":
+        """From values in which an infinity marks a failure."""
+        values = np.reshape(values, (len(points), len(goal.outcomes))).astype(float)
+        infinite = np.isinf(values)
+        points = np.reshape(points, (len(values), len(space)))
+        return cls(space, goal, points, np.where(infinite, np.nan, values), infinite.any(axis=1))
 
     def __len__(self) -> int:
-        return len(self.losses)
+        return len(self.points)
 
-    def plus(self, point: np.ndarray, loss: float = PENDING) -> "History":
-        return replace(
-            self, points=np.vstack([self.points, point]), losses=np.r_[self.losses, loss]
-        )
+    def plus(self, points: np.ndarray, values: np.ndarray | None = None) -> "History":
+        """With more trials, which are pending unless they have `values`."""
+        if values is None:
+            values = np.full((len(points), len(self.goal.outcomes)), np.nan)
+        new = History.of(self.space, self.goal, points, values)
+        joined = {
+            name: np.concatenate([getattr(self, name), getattr(new, name)])
+            for name in ("points", "values", "failed")
+        }
+        return replace(self, **joined)
+
+    def outcome(self, name: str) -> np.ndarray:
+        if name == FAILURE:
+            return np.where(self.pending, np.nan, self.failed)
+        return self.values[:, self.goal.outcomes.index(name)]
+
+    @functools.cached_property
+    def pending(self) -> np.ndarray:
+        return np.isnan(self.values).all(axis=1) & ~self.failed
 
     @property
     def finished(self) -> np.ndarray:
-        return np.isfinite(self.losses)
+        return ~self.pending & ~self.failed
 
-    @property
-    def pending(self) -> np.ndarray:
-        return np.isnan(self.losses)
-
-    @property
-    def failed(self) -> np.ndarray:
-        return np.isinf(self.losses)
-
-    @property
+    @functools.cached_property
     def eligible(self) -> np.ndarray:
-        """The trials that may count as the best.
+        """The trials that may count as the best. Those outside the space only inform the model.
 
-        Those outside the constraints, by more than a record's rounding, only inform the model.
+        Until a finished trial lies within the ranges, only the constraints rule any out.
         """
-        return ~self.failed & self.space.allows(self.points, tolerance=0.005)
+        allowed = ~self.failed & self.space.allows(self.points, RECORD_TOLERANCE, RECORD_TOLERANCE)
+        inside = allowed & (self.space.beyond(self.points) <= READING_TOLERANCE).all(axis=1)
+        return inside if (inside & self.finished).any() else allowed
+
+    def breaks(self, limit: Limit) -> np.ndarray:
+        """Whether each trial was measured outside the limit."""
+        values = self.outcome(limit.outcome)
+        return ~np.isnan(values) & ~limit.holds(values)
+
+    @functools.cached_property
+    def modelled(self) -> list[str]:
+        """The outcomes with enough distinct values for a model, and failure if there was any."""
+        if len(self) - self.pending.sum() < FIRST_POINTS:
+            return []
+        measured = {name: self.outcome(name) for name in self.goal.outcomes}
+        measured = {name: values[~np.isnan(values)] for name, values in measured.items()}
+        names = [name for name, v in measured.items() if len(v) > 2 and v.min() < v.max()]
+        return names + [FAILURE] * bool(names and self.failed.any() and self.finished.any())
 
     @property
-    def supports_model(self) -> bool:
-        losses = self.losses[self.finished]
-        settled = len(self) - self.pending.sum()
-        return bool(settled >= FIRST_POINTS and len(losses) > 2 and losses.min() < losses.max())
+    def supports_search(self) -> bool:
+        """Whether the models can say where to go. Otherwise the space is filled.
+
+        An objective must have one, and so must any limit that every measurement has broken.
+        """
+        return any(each.outcome in self.modelled for each in self.goal.objectives) and all(
+            limit.outcome in self.modelled
+            or limit.holds(self.outcome(limit.outcome)).any()
+            or not self.breaks(limit).any()
+            for limit in self.goal.limits
+        )
+
+    def ruled_out(self, noisy: bool) -> np.ndarray:
+        """The trials not to repeat: all, or under noise those of recipes that have only failed."""
+        if not noisy:
+            return np.ones(len(self), dtype=bool)
+        failures = self.failed.copy()
+        failures[self.failed] = self.is_new(self.points[self.failed], self.finished)
+        return failures
 
     def is_new(self, points: np.ndarray, among: np.ndarray | slice = slice(None)) -> np.ndarray:
         """Whether each point differs from the trials, or from those that `among` selects."""
         # Steps can be finer than the tolerance for continuous values.
         scale = np.where(self.space.continuous, 1 / SAME_POINT, 1e12)
-        distances = cdist(points * scale, self.points[among] * scale, "chebyshev")
-        return (distances > 1).all(axis=1)
+        new, tried = (self.space.canonical(each) * scale for each in (points, self.points[among]))
+        return (cdist(new, tried, "chebyshev") > 1).all(axis=1)

@@ -1,5 +1,6 @@
 """Pictures of a result."""
 
+import itertools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -8,90 +9,152 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from priorly.models import InputError
+
 from .acquisition import ACQUISITIONS
-from .parameters import Choice
+from .space import Choice
 
 if TYPE_CHECKING:
     from .result import Result
 
-MODEL, ACCENT, TRIALS = "#1f6fb2", "#d1600a", "#555555"
+MODEL, ACCENT, TRIALS, FAILURE = "#1f6fb2", "#d1600a", "#555555", "#b2182b"
 
 
 def _literal(text: object) -> str:
     return str(text).replace("$", r"\$")
 
 
-def progress(result: "Result") -> Figure:
-    history, sign = result.history, result.goal.sign
-    numbers = np.arange(1, len(history) + 1)
-    outcomes = np.where(history.finished, sign * history.losses, np.nan)
+def _mark_bounds(axes: Axes, result: "Result", outcome: str, vertical: bool = False) -> None:
+    """An outcome's limit and its target."""
+    draw = axes.axvline if vertical else axes.axhline
+    limit, objective = result.goal.limit(outcome), result.goal.objective(outcome)
+    for bound in filter(np.isfinite, [limit.at_least, limit.at_most] if limit else []):
+        draw(bound, color=FAILURE, linestyle="--", linewidth=1, label="limit")
+    if objective is not None and objective.target is not None:
+        draw(objective.target, color=MODEL, linestyle=":", linewidth=1, label="target")
+
+
+def _legend(figure: Figure) -> None:
+    entries = {
+        label: handle
+        for axes in figure.axes
+        for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
+    }
+    figure.legend(entries.values(), entries.keys(), loc="outside upper center", ncols=4)
+
+
+def _draw_trials(axes: Axes, x: np.ndarray, y: np.ndarray, within: np.ndarray) -> None:
+    axes.plot(x[within], y[within], "o", color=TRIALS, markersize=4, label="trial")
+    if not within.all():
+        style: dict = {"color": TRIALS, "markersize": 4, "fillstyle": "none"}
+        axes.plot(x[~within], y[~within], "o", label="outside the limits", **style)
+
+
+def progress(result: "Result", outcome: str) -> Figure:
+    history, objective = result.history, result.goal.objective(outcome)
+    numbers, values = np.arange(1, len(history) + 1), history.outcome(outcome)
     figure = Figure(figsize=(7, 3.8), layout="constrained")
     axes = figure.subplots()
-    axes.plot(numbers, outcomes, "o", color=TRIALS, markersize=4, label="trial")
-    so_far = sign * np.fmin.accumulate(np.where(history.eligible, sign * outcomes, np.nan))
-    axes.step(numbers, so_far, where="post", color=MODEL, label="best observed")
+    _draw_trials(axes, numbers, values, result.within_limits | np.isnan(values))
+    if objective is not None:
+        counted = np.where(history.eligible & result.within_limits, values, np.nan)
+        losses = np.nan_to_num(objective.loss(counted), nan=np.inf)
+        so_far = counted[[losses[:number].argmin() for number in numbers]]
+        axes.step(numbers, so_far, where="post", color=MODEL, label="best observed")
     if result.failed:
         top = np.full(result.failed, 0.97)
         place = axes.get_xaxis_transform()
-        axes.plot(
-            numbers[history.failed], top, "x", color="#b2182b", transform=place, label="failed"
-        )
-    if result.has_best:
-        number = numbers[result.best_row]
-        axes.vlines(number, *result.interval(), color=ACCENT)
-        axes.plot(number, result.value, "*", color=ACCENT, markersize=12, label="recommended")
+        axes.plot(numbers[history.failed], top, "x", color=FAILURE, transform=place, label="failed")
+    _draw_front(axes, result, numbers, outcome)
+    _mark_bounds(axes, result, outcome)
     # A few huge losses would flatten all the others.
-    values = outcomes[history.finished]
-    if len(values) and not result.goal.maximize and 0 < 1000 * values.min() < values.max():
+    measured = values[~np.isnan(values)]
+    if len(measured) and result.goal.sign(outcome) > 0 < measured.min() < measured.max() / 1000:
         axes.set_yscale("log")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.set(xlabel="trial", ylabel=_literal(result.goal.column))
-    axes.legend()
+    axes.set(xlabel="trial", ylabel=_literal(outcome))
+    _legend(figure)
     return figure
 
 
-def surrogate(result: "Result", names: Sequence[str]) -> Figure:
-    names = names or list(result.relevance().nlargest(4, "mean").index)
+def _draw_front(axes: Axes, result: "Result", x: np.ndarray, outcome: str) -> None:
+    rows = result.front_rows
+    mean, lower, upper = result.estimates(outcome=outcome).to_numpy()[rows].T
+    label = "recommended" if len(result.goal.objectives) == 1 else "front"
+    axes.vlines(x[rows], lower, upper, color=ACCENT, linewidth=1)
+    axes.plot(x[rows], mean, "*", color=ACCENT, markersize=10, label=f"{label}, with 95% interval")
+
+
+def front(result: "Result") -> Figure:
+    goal, history, rows = result.goal, result.history, result.front_rows
+    names = [each.outcome for each in goal.objectives]
+    pairs = list(itertools.combinations(names, 2)) or [(x, names[0]) for x in goal.outcomes[1:]]
+    if not pairs:
+        raise InputError("A front takes several objectives, or a limit. See plot_progress.")
+    columns = min(len(pairs), 3)
+    shape = -(-len(pairs) // columns), columns
+    figure = Figure(figsize=(max(7, 3.8 * columns), 0.6 + 3.8 * shape[0]), layout="constrained")
+    for place, (across, up) in enumerate(pairs, 1):
+        axes = figure.add_subplot(*shape, place)
+        within = result.within_limits | ~history.finished
+        _draw_trials(axes, history.outcome(across), history.outcome(up), within)
+        mean, lower, upper = result.estimates(outcome=across).to_numpy().T
+        heights = result.estimates(outcome=up)["mean"].to_numpy()
+        axes.hlines(heights[rows], lower[rows], upper[rows], color=ACCENT, linewidth=1)
+        _draw_front(axes, result, mean, up)
+        _mark_bounds(axes, result, across, vertical=True)
+        _mark_bounds(axes, result, up)
+        x, y = (_literal(goal.objective(name) or name) for name in (across, up))
+        axes.set(xlabel=x, ylabel=y)
+    _legend(figure)
+    return figure
+
+
+def surrogate(result: "Result", names: Sequence[str], outcome: str) -> Figure:
+    names = names or list(result.relevance(outcome=outcome).nlargest(4, "mean").index)
     figure = Figure(figsize=(max(7, 3.2 * len(names)), 5), layout="constrained")
     grid = figure.subplots(
         2, len(names), sharex="col", sharey="row", squeeze=False, height_ratios=[2, 1]
     )
     for name, (above, below) in zip(names, grid.T, strict=True):
-        _draw_section(result, name, above, below)
-    grid[0, 0].set_ylabel(_literal(result.goal.column))
+        _draw_section(result, name, outcome, above, below)
+    grid[0, 0].set_ylabel(_literal(outcome))
     grid[1, 0].set_ylabel(ACQUISITIONS[result.settings.acquisition].replace(" ", "\n", 1))
-    figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
+    _legend(figure)
     return figure
 
 
-def _draw_section(result: "Result", name: str, above: Axes, below: Axes) -> None:
-    section = result.section(name)
-    history = result.history
-    parameter = history.space.parameters[name]
-    units = history.points[:, list(history.space.parameters).index(name)]
+def _draw_section(result: "Result", name: str, outcome: str, above: Axes, below: Axes) -> None:
+    section = result.section(name, outcome=outcome)
+    history, row = result.history, result.central_row
+    parameter, column = history.space.parameters[name], list(history.space.parameters).index(name)
     if isinstance(parameter, Choice):
-        x, tried = np.arange(len(section)), parameter.index(units)
+        x, tried = np.arange(len(section)), parameter.index(history.points[:, column])
+        shown = history.space.active(history.points)[:, column] & (tried < parameter.size)
+        tried = np.where(shown, tried, np.nan)
         above.vlines(x, section["lower"], section["upper"], color=MODEL, label="95% interval")
         above.plot(x, section["mean"], "s", color=MODEL, label="posterior mean")
         below.bar(x, section["acquisition"], color=ACCENT, width=0.5)
         below.set_xticks(x, [_literal(option) for option in section.index])
     else:
-        x, tried = section.index.to_numpy(), result.trials[name].to_numpy()
+        x, tried = section.index.to_numpy(), result.trials[name].to_numpy(float, na_value=np.nan)
         ends = section["lower"], section["upper"]
         above.fill_between(x, *ends, color=MODEL, alpha=0.2, linewidth=0, label="95% interval")
         above.plot(x, section["mean"], color=MODEL, label="posterior mean")
         below.fill_between(x, section["acquisition"], color=ACCENT, alpha=0.7)
         below.set_xscale("log" if parameter.log else "linear")
-    outcomes = result.goal.sign * history.losses[history.finished]
     # With other parameters, most trials lie off the section.
     alpha = 1.0 if len(history.space) == 1 else 0.35
-    above.plot(tried[history.finished], outcomes, ".", color=TRIALS, alpha=alpha, label="trial")
-    above.plot(tried[result.best_row], result.value, "*", color=ACCENT, ms=12, label="recommended")
+    above.plot(tried, history.outcome(outcome), ".", color=TRIALS, alpha=alpha, label="trial")
+    label = "recommended" if len(result.goal.objectives) == 1 else "on the front"
+    estimate = result.estimates(outcome=outcome)["mean"][row]
+    above.plot(tried[row], estimate, "*", color=ACCENT, ms=12, label=label)
+    _mark_bounds(above, result, outcome)
     below.set_xlabel(_literal(name))
 
 
-def relevance(result: "Result") -> Figure:
-    table = result.relevance().sort_values("mean")
+def relevance(result: "Result", outcome: str) -> Figure:
+    table = result.relevance(outcome=outcome).sort_values("mean")
     rows = np.arange(len(table))
     figure = Figure(figsize=(7, 1.2 + 0.35 * len(table)), layout="constrained")
     axes = figure.subplots()

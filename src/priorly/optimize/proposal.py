@@ -1,36 +1,34 @@
 """The one core: from the trials so far to the next points."""
 
-from collections.abc import Iterable
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
-from priorly.models import InputError, numerics, pad_rows
+from priorly.models import InputError, numerics
 
-from . import hyperparameters
-from .acquisition import ACQUISITIONS, Acquisition, Beliefs
+from .acquisition import ACQUISITIONS, Acquisition, acquisition_of, ranked_points, shortlist
+from .goal import Goal
 from .history import History
-from .parameters import is_whole
-from .search import ranked_points
-from .surrogate import Hyperparameters, Observations, as_observed, imagine, observed_first
+from .space import sampling
+from .space.parameters import require_count
+from .space.space import LARGEST_LISTED_GRID
+from .surrogate import Hyperparameters, Measured, Observations, hyperparameters
 
 ESTIMATES = ("sampled", "map", "ml")
 # Each draw imagines one outcome of the pending trials, so with any of those it takes more.
 FEW_DRAWS, MANY_DRAWS = 8, 32
 
-
-class Chain(NamedTuple):
-    """Where the samplers stopped. Handing it back skips their warm-up."""
-
-    losses: tuple[float, ...] | None = None
-    failures: tuple[float, ...] | None = None
+# Where each outcome's sampler stopped. Handing it back skips their warm-up.
+Chain = Mapping[str, Sequence[float]]
 
 
-def require_count(name: str, value: object, least: int) -> int:
-    if not is_whole(value) or value < least:  # type: ignore[operator]
-        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
-    return int(value)  # type: ignore[call-overload]
+def affordable(draws: int, trials: int) -> int:
+    """With hundreds of trials each draw is dear, and the draws differ little."""
+    return max(
+        2, draws // (1 if trials <= 256 else 2 if trials <= 384 else 4 if trials <= 1024 else 16)
+    )
 
 
 @dataclass(frozen=True)
@@ -48,10 +46,17 @@ class Settings:
                 )
         object.__setattr__(self, "seed", require_count("seed", self.seed, 0))
 
+    def require_suited(self, goal: Goal) -> None:
+        first, *others = goal.objectives
+        if self.acquisition != "ei" and (others or first.target is not None):
+            raise InputError(
+                f"The acquisition {self.acquisition!r} takes one objective and no target. Use 'ei'."
+            )
+
     def positions(
         self,
         data: Observations,
-        start: tuple[float, ...] | None,
+        start: Sequence[float] | None,
         count: int,
         rng: np.random.Generator,
     ) -> np.ndarray:
@@ -67,11 +72,10 @@ class Settings:
 
 @dataclass(frozen=True)
 class Posterior:
-    """Draws of the hyperparameters. They stay valid when pending trials are added."""
+    """Draws of each modelled outcome's hyperparameters. Pending trials leave them valid."""
 
     settings: Settings
-    losses: np.ndarray
-    failures: np.ndarray | None
+    positions: dict[str, np.ndarray]
 
     @classmethod
     def given(
@@ -82,37 +86,27 @@ class Posterior:
         count: int,
         rng: np.random.Generator,
     ) -> "Posterior":
-        data = Observations.of_losses(history, settings.noisy)
-        losses = settings.positions(data, chain.losses, count, rng)
-        if not history.failed.any():
-            return cls(settings, losses, None)
-        data = Observations.of_failures(history)
-        return cls(settings, losses, settings.positions(data, chain.failures, count, rng))
+        positions = {}
+        for name in history.modelled:
+            data = Measured.of(history, name, settings.noisy).data
+            positions[name] = settings.positions(data, chain.get(name), count, rng)
+        return cls(settings, positions)
 
     @property
     def chain(self) -> Chain:
-        draws = (self.losses, self.failures)
-        return Chain(*(None if each is None else tuple(each[-1].tolist()) for each in draws))
+        return {name: tuple(draws[-1].tolist()) for name, draws in self.positions.items()}
+
+    def last(self, count: int) -> "Posterior":
+        return Posterior(
+            self.settings, {name: each[-count:] for name, each in self.positions.items()}
+        )
+
+    def log_lengthscales(self, outcome: str) -> np.ndarray:
+        return Hyperparameters.at(self.positions[outcome]).log_lengthscale
 
     def acquisition(self, history: History, rng: np.random.Generator) -> Acquisition:
-        """A failed trial takes the outcome that was expected of it, which ends its appeal as an
-        unknown without bending the fit. The model of failure then keeps the search away."""
-        data = Observations.of_losses(history, self.settings.noisy)
-        size = len(data.targets)
-        pending, eligible = (
-            pad_rows(observed_first(rows, history.finished), size)
-            for rows in (history.pending, history.eligible)
-        )
-        # Opposite pairs halve the error of so few imagined outcomes.
-        normals = rng.normal(size=(len(self.losses) // 2, size)) * pending
-        known = pad_rows(np.ones(len(history)), size)
-        losses = imagine(data, known, self.losses, np.vstack([normals, -normals]))
-        incumbents = np.asarray(losses.fitted).min(axis=1, where=eligible > 0, initial=0.0)
-        failures = None
-        if self.failures is not None:
-            failures = as_observed(Observations.of_failures(history), self.failures)
-        beliefs = Beliefs(losses, incumbents, failures)
-        return Acquisition(self.settings.acquisition, beliefs, history.space)
+        settings = self.settings
+        return acquisition_of(history, self.positions, settings.acquisition, settings.noisy, rng)
 
 
 @numerics()
@@ -123,47 +117,44 @@ def propose(
 
     Each point joins the pending trials before the next is chosen.
     """
-    chain = chain or Chain()
-    first = len(history)
+    settings.require_suited(history.goal)
+    chain, first, listed = chain or {}, len(history), history.space.grid
     rng = np.random.default_rng([settings.seed, first])
     posterior = None
-    if history.supports_model:
-        few = count == 1 and not history.pending.any()
-        posterior = Posterior.given(history, settings, chain, FEW_DRAWS if few else MANY_DRAWS, rng)
+    if history.supports_search:
+        few = count == 1 and not np.isnan(history.values[~history.failed]).any()
+        draws = affordable(FEW_DRAWS if few else MANY_DRAWS, first)
+        posterior = Posterior.given(history, settings, chain, draws, rng)
         chain = posterior.chain
+        if listed is not None and len(listed) > LARGEST_LISTED_GRID:
+            screening = posterior.last(affordable(FEW_DRAWS, first)).acquisition(history, rng)
+            listed = shortlist(screening, listed, rng)
     for _ in range(count):
-        if posterior is None:
-            point = _filling_point(history, settings)
-        else:
-            point = _promising_point(history, posterior, rng)
+        promising = () if posterior is None else _promising(history, posterior, listed, rng)
+        point = _next_point(history, settings, promising, modelled=posterior is not None)
         if point is None:
             break
-        history = history.plus(point)
+        history = history.plus(point[None])
     return history.points[first:], chain
 
 
-def _first_new(
-    points: Iterable[np.ndarray], history: History, among: np.ndarray | slice = slice(None)
+def _next_point(
+    history: History, settings: Settings, promising: Iterable[np.ndarray], modelled: bool
 ) -> np.ndarray | None:
-    return next((point for point in points if history.is_new(point[None], among)[0]), None)
+    """Without a model, a point is repeated only under noise and when no new one is left."""
+    for may_repeat in [False, True] if settings.noisy and not modelled else [settings.noisy]:
+        ruled_out = history.ruled_out(may_repeat)
+        filling = sampling.filling(history.space, history.points, settings.seed)
+        for point in itertools.chain(promising, filling):
+            if history.is_new(point[None], ruled_out)[0]:
+                return point
+    return None
 
 
-def _filling_point(history: History, settings: Settings) -> np.ndarray | None:
-    point = _first_new(history.space.filling(len(history), settings.seed), history)
-    if point is None and settings.noisy:
-        return _first_new(
-            history.space.filling(len(history), settings.seed), history, history.failed
-        )
-    return point
-
-
-def _promising_point(
-    history: History, posterior: Posterior, rng: np.random.Generator
-) -> np.ndarray | None:
+def _promising(
+    history: History, posterior: Posterior, listed: np.ndarray | None, rng: np.random.Generator
+) -> Iterable[np.ndarray]:
+    logs = [posterior.log_lengthscales(name).mean(axis=0) for name in posterior.positions]
+    lengthscale = np.exp(np.min(logs, axis=0)) * history.space.spans
     acquisition = posterior.acquisition(history, rng)
-    fitted = np.asarray(acquisition.beliefs.losses.fitted)[:, : history.finished.sum()].mean(axis=0)
-    fitted[~history.eligible[history.finished]] = np.inf
-    best = history.points[history.finished][fitted.argmin()]
-    lengthscale = np.exp(Hyperparameters.at(posterior.losses).log_lengthscale.mean(axis=0))
-    points = ranked_points(acquisition, history.points, best, lengthscale, rng)
-    return _first_new(points, history, history.failed if posterior.settings.noisy else slice(None))
+    return ranked_points(acquisition, listed, history.points, lengthscale, rng)

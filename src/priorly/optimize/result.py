@@ -1,66 +1,54 @@
-"""What the trials say: the best point, and how sure that is."""
+"""What the trials say: the best point or the front, and how sure that is."""
 
 import functools
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-import jax
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
-from priorly.models import Array, InputError, compiled, numerics, pad_rows, row_blocks
+from priorly.models import InputError, numerics
 
+from .acquisition.fronts import on_front
+from .campaign import read_recipes
+from .forecast import CHANCE, Forecast, summary
+from .goal import Goal
 from .history import History
-from .proposal import Chain, Posterior, Settings
-from .surrogate import Hyperparameters, Observations, Scenario, as_observed, loss_scale
-from .trials import Goal
+from .proposal import Settings
+from .wording import describe_result
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-DRAWS = 64
-# Each draw gets one value from every 64th of the normal distribution, and no two get the same.
-_NORMALS = ndtri((np.arange(DRAWS * 64) + 0.5) / (DRAWS * 64)).reshape(64, DRAWS).T
-_POINTS_PER_CALL = 64
-
-
-@compiled
-def _targets_at(scenarios: Scenario, features: Array, normals: Array) -> Array:
-    def one(draw: tuple[Scenario, Array]) -> Array:
-        scenario, normal = draw
-        mean, variance = scenario.predict(features)
-        return scenario.process.untransform(mean + variance**0.5 * normal[:, None])
-
-    return jax.lax.map(one, (scenarios, normals))
-
-
-def _summary(samples: np.ndarray, prob: float) -> pd.DataFrame:
-    if not 0 < prob < 1:
-        raise InputError(f"prob must be between 0 and 1, such as 0.95, not {prob!r}.")
-    lower, upper = np.quantile(samples, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
-    return pd.DataFrame({"mean": samples.mean(axis=0), "lower": lower, "upper": upper})
+# A trial meets a limit if the model gives it the first chance. A measurement that meets it lowers
+# that to the second, unless outcomes are said to be noisy.
+LIKELY, PLAUSIBLE = 0.8, 0.2
+SECTION_POINTS = 256
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
-    """The trials, and the one with the best posterior mean, which need not be the luckiest.
+    """The trials, and those with the best posterior means, which need not be the luckiest.
 
     `stopped` is "budget", "exhausted" or "interrupted" after a run, and None from `recommend`.
-    The model is fitted when first needed. Before the trials can support one, the best is the best
-    observed, and its interval is NaN.
+    `notes` name the rows that break a constraint or lie far outside the space. The models are
+    fitted when first needed. Before the trials can support one, the best is the best observed, and
+    its interval is NaN. A method that takes an `outcome` defaults to the first objective.
     """
 
     trials: pd.DataFrame
     history: History
-    goal: Goal
     settings: Settings
     stopped: str | None = None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def goal(self) -> Goal:
+        return self.history.goal
 
     @property
     def best(self) -> dict[str, Any]:
-        names = self.history.space.parameters
-        return {name: self.trials[name].tolist()[self.best_row] for name in names}
+        return self.point(self.best_row)
 
     @property
     def value(self) -> float:
@@ -82,118 +70,174 @@ class Result:
 
     @property
     def has_best(self) -> bool:
-        return bool((self.history.finished & self.history.eligible).any())
+        """Whether any trial can be recommended."""
+        return len(self.front_rows) > 0
 
     @property
     def best_row(self) -> int:
         """The position of `best` in `trials`."""
+        if len(self.goal.objectives) > 1:
+            raise InputError("With several objectives no one trial is best. Choose from `front`.")
+        return self.central_row
+
+    @property
+    def central_row(self) -> int:
+        """The position of the best trial, or of one in the middle of the front."""
         if not self.has_best:
             within = "" if self.history.space.polytope is None else " within the constraints"
+            lack = "is known to meet the limits" if self.goal.limits else "has an outcome"
             raise InputError(
-                f"No trial{within} has an outcome yet ({self.pending} pending, "
-                f"{self.failed} failed), so there is nothing to recommend."
+                f"No trial{within} {lack} yet ({self.pending} pending, {self.failed} failed), so "
+                "there is nothing to recommend."
             )
-        losses = self.goal.sign * self.estimates()["mean"].to_numpy()
-        return int(np.where(self.history.finished & self.history.eligible, losses, np.inf).argmin())
+        return int(self.front_rows[len(self.front_rows) // 2])
 
-    def estimates(self, prob: float = 0.95) -> pd.DataFrame:
-        """The objective's posterior mean and interval at each row of `trials`."""
-        if self.history.supports_model:
-            return _summary(self._at_trials, prob)
-        outcomes = np.where(self.history.finished, self.goal.sign * self.history.losses, np.nan)
-        return _summary(outcomes[None], prob).assign(lower=np.nan, upper=np.nan)
+    @property
+    def front(self) -> pd.DataFrame:
+        """The trials within the limits that no other beats in every objective's posterior mean.
 
-    def relevance(self, prob: float = 0.95) -> pd.DataFrame:
-        """Each parameter's range in lengthscales: how often the objective can turn along it."""
-        turns = np.exp(-Hyperparameters.at(self._posterior.losses).log_lengthscale)
-        return _summary(turns, prob).set_axis(list(self.history.space.parameters))
+        They keep their index in `trials`, and gain each outcome's mean and 95% interval.
+        """
+        estimates = self.forecast.joined(self._at_trials)
+        observed = self.trials.drop(columns=estimates.columns, errors="ignore")
+        return observed.join(estimates).iloc[self.front_rows]
 
-    def plot_progress(self) -> "Figure":
+    def predict(self, points: Any, prob: float = 0.95, *, noise: bool = False) -> pd.DataFrame:
+        """Each outcome's mean and interval at the points, and the chance of meeting the limits.
+
+        Args:
+            points: A table, or one point as a mapping. They may lie outside the space.
+            noise: Whether intervals and chances are for one new measurement, rather than for the
+                average of many.
+        """
+        units, table = read_recipes(points, self.history.space)
+        _ = self.forecast.posterior
+        return self.forecast.table(units, prob, noise).set_axis(table.index)
+
+    def estimates(self, prob: float = 0.95, outcome: str | None = None) -> pd.DataFrame:
+        """An outcome's posterior mean and interval at each row of `trials`."""
+        name = self.named(outcome)
+        table = self._at_trials[name] if prob == 0.95 else self._estimated(name, prob)
+        return table[["mean", "lower", "upper"]]
+
+    def relevance(self, prob: float = 0.95, outcome: str | None = None) -> pd.DataFrame:
+        """Each parameter's range in lengthscales: how often the outcome can turn along it."""
+        space, posterior = self.history.space, self.forecast.posterior
+        turns = np.exp(-posterior.log_lengthscales(self._modelled(outcome))) / space.spans
+        return summary(turns, prob).set_axis(list(space.parameters))
+
+    def plot_progress(self, outcome: str | None = None) -> "Figure":
         """Each trial's outcome, the best so far, and the recommendation."""
         from . import plots
 
-        return plots.progress(self)
+        return plots.progress(self, self.named(outcome))
 
-    def plot_surrogate(self, *names: str) -> "Figure":
+    def plot_front(self) -> "Figure":
+        """The trials and the front with its intervals, for each pair of objectives.
+
+        One objective is shown against each limited outcome.
+        """
+        from . import plots
+
+        return plots.front(self)
+
+    def plot_surrogate(self, *names: str, outcome: str | None = None) -> "Figure":
         """The model and the acquisition along each named parameter, with the others at `best`.
 
         With no names, it shows the four most relevant.
         """
         from . import plots
 
-        return plots.surrogate(self, names)
+        return plots.surrogate(self, names, self.named(outcome))
 
-    def plot_relevance(self) -> "Figure":
+    def plot_relevance(self, outcome: str | None = None) -> "Figure":
         from . import plots
 
-        return plots.relevance(self)
+        return plots.relevance(self, self.named(outcome))
 
     @numerics()
-    def section(self, name: str, prob: float = 0.95) -> pd.DataFrame:
+    def section(self, name: str, prob: float = 0.95, outcome: str | None = None) -> pd.DataFrame:
         """The numbers behind `plot_surrogate`. A section ignores the constraints."""
-        space = self.history.space
+        space, posterior = self.history.space, self.forecast.posterior
         if name not in space.parameters:
             raise InputError(f"{name!r} is not a parameter. They are {list(space.parameters)}.")
         parameter = space.parameters[name]
-        units = np.unique(parameter.snap(np.linspace(0, 1, 4 * _POINTS_PER_CALL)))
-        points = np.tile(self.history.points[self.best_row], (len(units), 1))
+        units = np.unique(parameter.snap(np.linspace(0, 1, SECTION_POINTS)))
+        points = np.tile(self.history.points[self.central_row], (len(units), 1))
         points[:, list(space.parameters).index(name)] = units
-        worth = self._posterior.acquisition(self.history, self._rng())(points)
-        table = _summary(self._outcomes(points), prob)
+        table = self.forecast.outcome(self._modelled(outcome), points, prob).iloc[:, :3]
+        worth = np.full(len(points), np.nan)
+        if self.history.supports_search:
+            rng = np.random.default_rng(self.settings.seed)
+            worth = posterior.acquisition(self.history, rng)(points)
         table["acquisition"] = worth if self.settings.acquisition == "cb" else np.exp(worth)
         return table.set_axis(pd.Index(parameter.from_unit(units), name=name, tupleize_cols=False))
 
     def __repr__(self) -> str:
-        finished = int(self.history.finished.sum())
-        lines = [f"Trials: {finished} finished, {self.pending} pending, {self.failed} failed."]
-        if self.stopped == "exhausted":
-            lines.append("The space is exhausted: every point has been tried.")
-        if self.stopped == "interrupted":
-            lines.append("The run was interrupted. To continue it, pass these trials back.")
-        if self.has_best:
-            point = self.history.space.describe(self.best)
-            direction = "highest" if self.goal.maximize else "lowest"
-            lines.append(f"Best so far ({direction} {self.goal.column}): {_pairs(point)}")
-            observed = f"observed {self.trials[self.goal.column].iloc[self.best_row]:.6g}"
-            if self.history.supports_model:
-                lower, upper = self.interval()
-                interval = f"95% interval {lower:.6g} to {upper:.6g}"
-                lines.append(f"  estimated {self.value:.6g} ({interval}), {observed}")
-            else:
-                lines.append(f"  {observed}; too few distinct outcomes for an interval")
-        return "\n".join(lines)
+        return describe_result(self)
 
-    def _rng(self) -> np.random.Generator:
-        return np.random.default_rng(self.settings.seed)
+    def point(self, row: int) -> dict[str, Any]:
+        """The parameters of a trial, without those that do not apply to it."""
+        space = self.history.space
+        named = zip(space.parameters, space.active(self.history.points[[row]])[0], strict=True)
+        return {name: self.trials[name].tolist()[row] for name, applies in named if applies}
+
+    def named(self, outcome: str | None) -> str:
+        if outcome is not None and outcome not in self.goal.outcomes:
+            raise InputError(f"{outcome!r} is not an outcome. They are {self.goal.outcomes}.")
+        return outcome or self.goal.outcomes[0]
 
     @functools.cached_property
-    @numerics()
-    def _posterior(self) -> Posterior:
-        if not self.history.supports_model:
-            raise InputError(
-                "There is no model yet. It takes five trials that are not pending, of which three "
-                "have outcomes, not all equal."
+    def forecast(self) -> Forecast:
+        return Forecast(self.history, self.settings)
+
+    @functools.cached_property
+    def within_limits(self) -> np.ndarray:
+        """Whether each trial is taken to meet every limit."""
+        within = np.ones(len(self.history), dtype=bool)
+        for limit in self.goal.limits:
+            values = self.history.outcome(limit.outcome)
+            chance = self._at_trials[limit.outcome]["chance"].to_numpy()
+            by_model = np.isnan(values) | self.settings.noisy
+            by_both = limit.holds(values) & ~(chance < PLAUSIBLE)
+            within &= np.where(by_model & ~np.isnan(chance), chance >= LIKELY, by_both)
+        return within
+
+    @property
+    def chances(self) -> np.ndarray:
+        """Of meeting every limit, at each trial."""
+        return self.forecast.joined(self._at_trials)[CHANCE].to_numpy()
+
+    @functools.cached_property
+    def losses(self) -> np.ndarray:
+        """Each trial's expected loss in each objective."""
+        objectives = self.goal.objectives
+        return np.column_stack([self._at_trials[each.outcome]["loss"] for each in objectives])
+
+    @functools.cached_property
+    def front_rows(self) -> np.ndarray:
+        """Trials in which every objective was measured come first: others only if there is none."""
+        history = self.history
+        usable = history.finished & history.eligible & self.within_limits
+        usable &= ~np.isnan(self.losses).any(axis=1)
+        complete = usable & ~np.isnan(history.values[:, : len(self.goal.objectives)]).any(axis=1)
+        rows = np.flatnonzero(complete if complete.any() else usable)
+        return rows[on_front(self.losses[rows])]
+
+    def _modelled(self, outcome: str | None) -> str:
+        if (name := self.named(outcome)) not in self.history.modelled:
+            raise InputError(f"{name!r} has no model yet. It takes three values, not all equal.")
+        return name
+
+    @functools.cached_property
+    def _at_trials(self) -> dict[str, pd.DataFrame]:
+        return {name: self._estimated(name, 0.95) for name in self.goal.outcomes}
+
+    def _estimated(self, name: str, prob: float) -> pd.DataFrame:
+        table = self.forecast.outcome(name, self.history.points, prob)
+        if name not in self.history.modelled:
+            table["mean"], objective = self.history.outcome(name), self.goal.objective(name)
+            table["loss"] = (
+                np.nan if objective is None else objective.loss(table["mean"].to_numpy())
             )
-        return Posterior.given(self.history, self.settings, Chain(), DRAWS, self._rng())
-
-    @functools.cached_property
-    def _at_trials(self) -> np.ndarray:
-        return self._outcomes(self.history.points)
-
-    @numerics()
-    def _outcomes(self, points: np.ndarray) -> np.ndarray:
-        """Posterior samples of the objective, a column for each point."""
-        data = Observations.of_losses(self.history, self.settings.noisy)
-        scenarios = as_observed(data, self._posterior.losses)
-        features = self.history.space.features(points)
-        blocks = [
-            _targets_at(scenarios, pad_rows(features[block], _POINTS_PER_CALL), _NORMALS)
-            for block in row_blocks(len(points), _POINTS_PER_CALL)
-        ]
-        targets = np.concatenate(blocks, axis=-1).reshape(_NORMALS.size, -1)[:, : len(points)]
-        least, spread = loss_scale(self.history)
-        return self.goal.sign * (least + spread * targets)
-
-
-def _pairs(point: dict[str, str]) -> str:
-    return ", ".join(f"{name} = {value}" for name, value in point.items())
+        return table

@@ -1,68 +1,88 @@
-"""A search space from a TOML file: a table for each parameter, and a list of constraints."""
+"""A space from a TOML file: a table for each parameter, and lists of constraints and limits."""
 
 import os
 import tomllib
-from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from priorly.models import InputError
 
-from .constraints import Constraint
-from .parameters import Choice, Integer, Parameter, Real
-from .space import Space
+from .goal import Limit
+from .space import Choice, Constraint, Integer, Levels, Parameter, Real
 
-SpaceLike = Mapping[str, Parameter] | str | os.PathLike
-_KINDS = {"real": Real, "integer": Integer}
+_RANGES = {"real": Real, "integer": Integer}
 
 
-def as_space(space: SpaceLike, constraints: Iterable[Constraint] | Constraint = ()) -> Space:
-    constraints = [constraints] if isinstance(constraints, Constraint | str) else list(constraints)
-    if not all(isinstance(each, Constraint) for each in constraints):
-        raise InputError("Write each constraint like Constraint(['a', 'b'], equals=1).")
-    if not isinstance(space, str | os.PathLike):
-        return Space(space, constraints)
+def read_space(
+    source: str | os.PathLike,
+) -> tuple[dict[str, Parameter], list[Constraint], list[Limit]]:
+    path = Path(source).expanduser()
     try:
-        tables = tomllib.loads(Path(space).read_text("utf-8-sig"))
+        tables = tomllib.loads(path.read_text("utf-8-sig"))
     except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read the space in {space} as TOML: {error}.") from None
-    listed = tables.pop("constraints", [])
-    stated = [_constraint(each) for each in (listed if isinstance(listed, list) else [listed])]
-    parameters = {name: _parameter(name, table) for name, table in tables.items()}
-    return Space(parameters, [*stated, *constraints])
+        raise InputError(f"Cannot read the space in {source} as TOML: {error}.") from None
+    constraints = [_constraint(each) for each in _listed(tables.pop("constraints", []))]
+    # A parameter may be called limits.
+    stated = _listed(tables.get("limits", []))
+    is_parameter = any(
+        isinstance(t, dict) and t.keys() & {"low", "options", "levels"} for t in stated
+    )
+    limits = [] if is_parameter else [_limit(each) for each in _listed(tables.pop("limits", []))]
+    parameters = {name: _parameter(name, table, path.parent) for name, table in tables.items()}
+    return parameters, constraints, limits
 
 
-def _require_keys(table: Any, required: list[str], optional: list[str]) -> None:
-    form = f"It takes {' and '.join(required)}, and optionally {', '.join(optional)}."
+def _listed(tables: Any) -> list[Any]:
+    return tables if isinstance(tables, list) else [tables]
+
+
+def _require_keys(place: str, table: Any, required: list[str], optional: list[str]) -> None:
+    form = f"It takes {' and '.join(required)}, and optionally {', '.join(optional) or 'no more'}."
     if not isinstance(table, dict):
-        raise InputError(f"{table!r} is not a table. {form}")
+        raise InputError(f"In {place}: {table!r} is not a table. {form}")
     for key in table:
         if key not in required + optional:
-            raise InputError(f"{key!r} is unknown here. {form}")
+            raise InputError(f"In {place}: {key!r} is unknown here. {form}")
     for key in required:
         if key not in table:
-            raise InputError(f"{key!r} is missing. {form}")
+            raise InputError(f"In {place}: {key!r} is missing. {form}")
 
 
-def _parameter(name: str, table: Any) -> Parameter:
+def _parameter(name: str, table: Any, folder: Path) -> Parameter:
+    place = f"the parameter {name!r}"
+    keys = {*table, str(table.get("type"))} if isinstance(table, dict) else set()
+    kinds: dict[str, Any]
+    if keys & {"options", "choice"}:
+        _require_keys(place, table, ["options"], ["type", "descriptors", "when"])
+        kinds = {"choice": Choice}
+        if isinstance(table.get("descriptors"), str):
+            table["descriptors"] = folder / Path(table["descriptors"]).expanduser()
+    elif "levels" in keys:
+        _require_keys(place, table, ["levels"], ["type", "log", "when"])
+        kinds, table["values"] = {"levels": Levels}, table.pop("levels")
+    else:
+        optional = ["type", "log", "step", "when", "options", "levels"]
+        _require_keys(place, table, ["low", "high"], optional)
+        kinds = _RANGES
+    if isinstance(table.get("when"), dict):
+        table["when"] = {
+            parent: _parameter(parent, wanted, folder) if isinstance(wanted, dict) else wanted
+            for parent, wanted in table["when"].items()
+        }
     try:
-        if isinstance(table, dict) and ("options" in table or table.get("type") == "choice"):
-            _require_keys(table, ["options"], ["type"])
-            kinds: dict[str, Any] = {"choice": Choice}
-        else:
-            _require_keys(table, ["low", "high"], ["type", "log", "step", "options"])
-            kinds = _KINDS
         kind = str(table.pop("type", next(iter(kinds))))
         if kind not in kinds:
             raise InputError(f"With these keys, type must be one of {list(kinds)}, not {kind!r}.")
         return kinds[kind](**table)
     except InputError as error:
-        raise InputError(f"In the parameter {name!r}: {error}") from None
+        raise InputError(f"In {place}: {error}") from None
 
 
 def _constraint(table: Any) -> Constraint:
-    try:
-        _require_keys(table, ["sum"], ["equals", "at_least", "at_most"])
-    except InputError as error:
-        raise InputError(f"In a constraint: {error}") from None
+    _require_keys("a constraint", table, ["sum"], ["equals", "at_least", "at_most", "max_nonzero"])
     return Constraint(table.pop("sum"), **table)
+
+
+def _limit(table: Any) -> Limit:
+    _require_keys("a limit", table, ["outcome"], ["at_least", "at_most"])
+    return Limit(**table)

@@ -1,18 +1,25 @@
-"""The kinds of parameter. Each maps its values to and from the unit interval."""
+"""The numeric kinds of parameter. Each maps its values to and from the unit interval.
+
+A trial outside a parameter's range maps to a place outside that interval.
+"""
 
 import math
 import numbers
-from collections.abc import Iterable, Mapping, Set
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass, field
 from decimal import Decimal
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from priorly.models import InputError
 
+# For each parameter that another depends on: a value, a list of values, or a range.
+Conditions = Mapping[str, Any] | None
 
-def is_number(value: Any) -> bool:
+
+def is_number(value: object) -> bool:
     return isinstance(value, numbers.Real) and not isinstance(value, bool) and math.isfinite(value)
 
 
@@ -20,12 +27,44 @@ def is_whole(value: Any) -> bool:
     return is_number(value) and value == int(value)
 
 
+def require_count(name: str, value: Any, least: int) -> int:
+    if not is_whole(value) or value < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)
+
+
+class _Scale:
+    """A line, or a logarithmic one, on which 0 and 1 stand for `edges`."""
+
+    log: bool
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        """The least and greatest values that can be proposed."""
+        raise NotImplementedError
+
+    @property
+    def edges(self) -> tuple[float, float]:
+        raise NotImplementedError
+
+    def to_unit(self, values: ArrayLike) -> np.ndarray:
+        start, end = self.edges
+        values = np.asarray(values, dtype=float)
+        return ((np.log(values) if self.log else values) - start) / (end - start)
+
+    def _require_valid_scale(self) -> None:
+        if self.log not in (True, False):
+            raise InputError(f"{self}: log must be true or false.")
+        if self.log and self.limits[0] <= 0:
+            raise InputError(f"{self}: on a log scale, every value must be above 0.")
+
+
 @dataclass(frozen=True)
-class Real:
+class Real(_Scale):
     """A number from `low` to `high`, both included.
 
     With `log`, equal ratios count as equal distances. With `step`, only low, low + step, ... are
-    proposed.
+    proposed. With `when={"kernel": "rbf"}`, it applies only to trials with that setting.
     """
 
     low: float
@@ -33,18 +72,16 @@ class Real:
     _: KW_ONLY
     log: bool = False
     step: float | None = None
+    when: Conditions = field(default=None, repr=False, hash=False)
 
     def __post_init__(self) -> None:
         if not (is_number(self.low) and is_number(self.high)):
             raise InputError(f"{self}: low and high must be finite numbers.")
         if self.low >= self.high:
             raise InputError(f"{self}: low must be below high.")
-        if self.log not in (True, False):
-            raise InputError(f"{self}: log must be true or false.")
-        if self.log and self.low <= 0:
-            raise InputError(f"{self}: on a log scale, low must be above 0.")
         if self.step is not None and not (is_number(self.step) and self.step > 0 and self.size > 1):
             raise InputError(f"{self}: step must be a number above 0 and at most high - low.")
+        self._require_valid_scale()
 
     @property
     def size(self) -> float:
@@ -55,24 +92,18 @@ class Real:
 
     @property
     def limits(self) -> tuple[float, float]:
-        """The least and greatest values that can be proposed."""
         if self.step is None:
             return self.low, self.high
         return self.low, min(self.low + (self.size - 1) * self.step, self.high)
 
     @property
     def edges(self) -> tuple[float, float]:
-        """What 0 and 1 stand for. Half a step beyond gives the end values their full share."""
+        """Half a step beyond the limits gives the end values their full share."""
         low, high = self.limits
         margin = (self.step or 0) / 2
         if self.log:
             return math.log(max(low - margin, low / 2)), math.log(high + margin)
         return low - margin, high + margin
-
-    def to_unit(self, values: Any) -> np.ndarray:
-        start, end = self.edges
-        values = np.asarray(values, dtype=float)
-        return ((np.log(values) if self.log else values) - start) / (end - start)
 
     def from_unit(self, units: np.ndarray) -> np.ndarray:
         """The nearest values that can be proposed."""
@@ -123,48 +154,57 @@ class Integer(Real):
 
 
 @dataclass(frozen=True, init=False)
-class Choice:
-    """One of a list of options, which have no order and may be any objects."""
+class Levels(_Scale):
+    """One of a list of numbers, spaced in any way. The model uses the distances between them.
 
-    options: tuple[Any, ...]
+    `log` and `when` are as for `Real`.
+    """
 
-    def __init__(self, options: Iterable[Any]) -> None:
-        # A set's order changes between processes, and the suggestions would change with it.
-        if isinstance(options, str | Set | Mapping) or not isinstance(options, Iterable):
-            raise InputError(
-                f"Choice takes a list of options, such as ['a', 'b'], not {options!r}."
-            )
-        object.__setattr__(self, "options", tuple(options))
-        if not self.options:
-            raise InputError("Choice needs at least one option.")
-        labels = self.labels
-        for label in labels:
-            if labels.count(label) > 1:
-                raise InputError(f"Choice lists {label!r} more than once.")
+    values: tuple[float, ...]
+    log: bool
+    when: Conditions = field(repr=False, hash=False)
+
+    def __init__(
+        self, values: Iterable[float], *, log: bool = False, when: Conditions = None
+    ) -> None:
+        listed = list(values) if isinstance(values, Iterable) else []
+        if not listed or not all(map(is_number, listed)):
+            raise InputError(f"Levels takes a list of finite numbers, not {values!r}.")
+        object.__setattr__(self, "values", tuple(np.unique(listed).tolist()))
+        object.__setattr__(self, "log", log)
+        object.__setattr__(self, "when", when)
+        self._require_valid_scale()
 
     @property
     def size(self) -> int:
-        return len(self.options)
+        return len(self.values)
 
     @property
-    def labels(self) -> list[str]:
-        """The options as a file would hold them."""
-        return [str(option) for option in self.options]
+    def limits(self) -> tuple[float, float]:
+        return self.values[0], self.values[-1]
 
-    def describe(self, value: Any) -> str:
-        return str(value)
-
-    def index(self, units: np.ndarray) -> np.ndarray:
-        return np.clip(np.asarray(units) * self.size, 0, self.size - 1).astype(int)
+    @property
+    def edges(self) -> tuple[float, float]:
+        """Half an average gap beyond the limits, as for even steps."""
+        low, high = np.log(self.limits) if self.log else self.limits
+        margin = (high - low) / (self.size - 1) / 2 if self.size > 1 else abs(low) / 2 or 1.0
+        return low - margin, high + margin
 
     def from_unit(self, units: np.ndarray) -> np.ndarray:
-        return np.fromiter(self.options, dtype=object)[self.index(units)]
+        return np.array(self.values)[self._index(units)]
 
     def levels(self) -> np.ndarray:
-        return (np.arange(self.size) + 0.5) / self.size
+        return self.to_unit(self.values)
 
     def snap(self, units: np.ndarray) -> np.ndarray:
-        return self.levels()[self.index(units)]
+        return self.levels()[self._index(units)]
+
+    def describe(self, value: float) -> str:
+        return f"{value:.15g}"
+
+    def _index(self, units: np.ndarray) -> np.ndarray:
+        levels = self.levels()
+        return np.searchsorted((levels[1:] + levels[:-1]) / 2, units)
 
 
-Parameter = Real | Choice
+Numeric = Real | Levels

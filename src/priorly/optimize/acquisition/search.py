@@ -6,32 +6,40 @@ import numpy as np
 from scipy import optimize
 from scipy.spatial.distance import cdist
 
-from .acquisition import Acquisition
+from ..space import sampling
+from ..space.space import LARGEST_LISTED_GRID
+from .worth import STARTS, Acquisition
 
 UNIFORM_CANDIDATES = 256
 NEARBY_CANDIDATES = 128
-STARTS = 8
 EVALUATIONS = 10
+
+
+def _ranked(acquisition: Acquisition, points: np.ndarray) -> np.ndarray:
+    return points[np.argsort(-acquisition(points), kind="stable")] if len(points) else points
+
+
+def shortlist(acquisition: Acquisition, listed: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The best of a long list, and some others for a batch to spread to."""
+    best, rest = np.split(_ranked(acquisition, listed), [LARGEST_LISTED_GRID * 3 // 4])
+    return np.vstack([best, rng.permutation(rest)[: LARGEST_LISTED_GRID // 4]])
 
 
 def ranked_points(
     acquisition: Acquisition,
+    listed: np.ndarray | None,
     tried: np.ndarray,
-    best: np.ndarray,
     lengthscale: np.ndarray,
     rng: np.random.Generator,
 ) -> Iterator[np.ndarray]:
-    """Points that can be proposed, the most promising first."""
+    """Points that can be proposed, the most promising first. They are the `listed`, if any."""
     space = acquisition.space
-
-    def ranked(points: np.ndarray) -> np.ndarray:
-        return points[np.argsort(-acquisition(points), kind="stable")]
-
-    if space.grid is not None:
-        yield from ranked(space.grid)
+    if listed is not None:
+        yield from _ranked(acquisition, listed)
         return
-    uniform = ranked(space.sample(UNIFORM_CANDIDATES, rng))
-    nearby = ranked(space.sample_near(best, NEARBY_CANDIDATES, rng))
+    uniform = _ranked(acquisition, sampling.uniform(space, UNIFORM_CANDIDATES, rng))
+    centres = rng.choice(acquisition.leaders, NEARBY_CANDIDATES)
+    nearby = _ranked(acquisition, sampling.near(space, centres, rng))
     candidates = np.stack([nearby, uniform[: len(nearby)]], axis=1).reshape(-1, len(space))
     starts = candidates[:STARTS]
     # A peak is about as wide as its distance from the trials, which late in a run is tiny.
@@ -39,18 +47,21 @@ def ranked_points(
     widths = np.minimum(lengthscale, 2.0) * gaps.clip(0.01, 1.0)
     peaks = space.nearest(_ascend(acquisition, starts, widths * space.numeric))
     if (space.numeric & ~space.continuous).any() and space.continuous.any():
-        peaks = space.nearest(_ascend(acquisition, peaks, widths * space.continuous))
-    finalists = np.vstack([peaks, space.nearest(starts)])
+        peaks = space.nearest(_ascend(acquisition, peaks, widths[: len(peaks)] * space.continuous))
     snapped = space.snap(candidates)
-    yield from ranked(np.vstack([finalists, snapped[space.allows(snapped)][: 8 * STARTS]]))
+    others = snapped[space.allows(snapped)][: 8 * STARTS]
+    finalists = np.vstack([peaks, space.nearest(np.vstack([starts, others]))])
+    yield from _ranked(acquisition, finalists)
     for candidate in candidates:
-        yield space.nearest(candidate[None])[0]
+        yield from space.nearest(candidate[None])
 
 
 def _ascend(acquisition: Acquisition, starts: np.ndarray, widths: np.ndarray) -> np.ndarray:
     """Climb from all starts at once, in units of `widths`. A width of 0 holds a coordinate."""
     space = acquisition.space
-    free = widths > 0
+    free = (widths > 0) & (space.bounds[0] < space.bounds[1]) & space.active(starts)
+    if space.polytope is not None:
+        free &= ~space.polytope.left_out(starts)
     if not free.any():
         return starts
 
@@ -63,16 +74,15 @@ def _ascend(acquisition: Acquisition, starts: np.ndarray, widths: np.ndarray) ->
         values, gradient = acquisition.with_gradient(points_at(moves))
         return -values.sum(), -(gradient * widths)[free]
 
-    bounds = optimize.Bounds(
-        *((end - starts)[free] / widths[free] for end in (space.least, space.most))
-    )
+    bounds = optimize.Bounds(*((end - starts)[free] / widths[free] for end in space.bounds))
     settings: dict = {"method": "L-BFGS-B", "options": {"maxfun": EVALUATIONS, "gtol": 1e-2}}
     if (polytope := space.polytope) is not None:
         matrix = (np.kron(np.eye(len(starts)), polytope.matrix) * widths.ravel())[:, free.ravel()]
         sums = starts @ polytope.matrix.T
         lower, upper = (polytope.lower - sums).ravel(), (polytope.upper - sums).ravel()
+        bounded = np.isfinite(lower) | np.isfinite(upper)
         # SLSQP wants equalities apart from inequalities, and no row of zeros.
-        kinds = [rows & matrix.any(axis=1) for rows in (lower == upper, lower != upper)]
+        kinds = [rows & matrix.any(axis=1) for rows in (lower == upper, bounded & (lower != upper))]
         walls = [optimize.LinearConstraint(matrix[k], lower[k], upper[k]) for k in kinds if k.any()]
         settings = {
             "method": "SLSQP",

@@ -9,9 +9,13 @@ import numpy as np
 from priorly.inference import UNIFORMS_PER_SLICE, Point, climb, slice_line
 from priorly.models import Array, FlatModel, compiled
 
-from .surrogate import DRAWS_PER_CALL, Hyperparameters, Observations, model
+from . import laplace
+from .observations import Hyperparameters, Observations
+from .process import DRAWS_PER_CALL, model
 
-WARMUP = 32
+WARMUP = 16
+# Beyond this, a sweep along every coordinate costs more than finding the mode by its slopes.
+MOST_SLICED_ROWS = 128
 BRACKET_IN_PRIOR_SDS = 3.0
 # An estimate is sought this many prior sds from the prior's centre: likelihoods are often monotone.
 REACH = 5.0
@@ -36,22 +40,25 @@ def _slice_along(data: Observations, start: Array, directions: Array, uniforms: 
 def sampled(
     data: Observations, start: np.ndarray | None, count: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """`count` draws, a multiple of `DRAWS_PER_CALL`, by slice sampling one coordinate at a time.
+    """`count` draws, by slice sampling one coordinate at a time, half a sweep apart.
 
-    A chain with a `start` has only one more trial to follow, and its draws are half a sweep apart.
-    A new one warms up, and is thinned.
+    A chain with a `start` has only one more trial to follow. A new one warms up.
     """
+    if len(data.targets) > MOST_SLICED_ROWS:
+        return laplace.sampled(data, start, count, rng)
     position = data.prior_mean if start is None else start
-    warmup, thinning = (WARMUP, max(2, WARMUP // count)) if start is None else (0, 1)
-    axes = np.tile(np.diag(BRACKET_IN_PRIOR_SDS * data.prior_sd), (DRAWS_PER_CALL // 2, 1))
-    directions = np.vstack([np.zeros(len(position)), axes])
-    kept = np.arange(1, DRAWS_PER_CALL + 1) * len(position) // 2
+    warmup = max(WARMUP, count // 2) if start is None else 0
+    # The data fix the ratio of amplitude to lengthscales far better than their common size.
+    ridge = Hyperparameters(0.5, 1.0, -1.0, 0.0, 0.0).position(len(position) - 4)
+    sweep = np.vstack([ridge, np.diag(data.prior_sd)]) * BRACKET_IN_PRIOR_SDS
+    directions = np.vstack([np.zeros(len(position)), np.tile(sweep, (DRAWS_PER_CALL // 2, 1))])
+    kept = np.arange(1, DRAWS_PER_CALL + 1) * len(sweep) // 2
     draws: list[np.ndarray] = []
-    while len(draws) < warmup + count * thinning:
+    while len(draws) < warmup + count:
         uniforms = rng.random((len(directions), UNIFORMS_PER_SLICE))
         draws.extend(np.asarray(_slice_along(data, position, directions, uniforms))[kept])
         position = draws[-1]
-    return np.array(draws[warmup + thinning - 1 :: thinning])
+    return np.array(draws[-count:])
 
 
 @compiled

@@ -1,0 +1,134 @@
+"""From draws of the hyperparameters to scenarios, each with the front that a point must beat."""
+
+from collections.abc import Mapping
+
+import jax
+import numpy as np
+
+from ..goal import Objective
+from ..history import FAILURE, History
+from ..surrogate import Measured, Scenario, imagine
+from .fronts import on_front, open_boxes
+from .worth import Acquisition, Beliefs, Layout
+
+# Hypervolume is counted from this share of the front's extent beyond its worst values.
+REFERENCE_MARGIN = 0.3
+FAR = 1e30
+
+
+def acquisition_of(
+    history: History,
+    positions: Mapping[str, np.ndarray],
+    kind: str,
+    noisy: bool,
+    rng: np.random.Generator,
+) -> Acquisition:
+    """`positions` has the same number of draws for each modelled outcome."""
+    measured = {name: Measured.of(history, name, noisy) for name in positions}
+    scenarios = {
+        name: _imagined(history, name, measured[name], positions[name], rng) for name in positions
+    }
+    fitted = {name: measured[name].by_trial(scenarios[name].fitted) for name in positions}
+    draws = len(next(iter(positions.values())))
+
+    feasible = np.tile(history.eligible, (draws, 1))
+    bounds = {}
+    for limit in history.goal.limits:
+        if (name := limit.outcome) in positions:
+            ends = np.sort(measured[name].to_targets([limit.at_least, limit.at_most]))
+            bounds[name] = ends.clip(-FAR, FAR)
+            feasible &= (fitted[name] >= ends[0]) & (fitted[name] <= ends[1])
+        if not noisy or name not in positions:
+            feasible &= ~history.breaks(limit)
+    if FAILURE in positions:
+        bounds[FAILURE] = np.array([-FAR, 0.5])
+
+    objectives = [each for each in history.goal.objectives if each.outcome in positions]
+    targets = [_target(each, measured[each.outcome]) for each in objectives]
+    losses = np.stack(
+        [
+            fitted[each.outcome] if each.target is None else np.abs(fitted[each.outcome] - target)
+            for each, target in zip(objectives, targets, strict=True)
+        ],
+        axis=-1,
+    )
+    fronts = [
+        np.flatnonzero(ok)[on_front(each[ok])] for each, ok in zip(losses, feasible, strict=True)
+    ]
+    layout = Layout(
+        kind,
+        tuple(each.target is not None for each in objectives),
+        tuple(map(list(positions).index, bounds)),
+        FAILURE in positions,
+    )
+    beliefs = Beliefs(
+        tuple(scenarios.values()),
+        *_open_region(losses, fronts),
+        np.tile(targets, (draws, 1)),
+        np.tile(np.reshape(list(bounds.values()), (-1, 2)), (draws, 1, 1)),
+    )
+    leaders = np.concatenate(fronts)
+    if not len(leaders):
+        # Until a trial is feasible, the search starts around those that come closest.
+        misses = [np.abs(fitted[name] - fitted[name].clip(*ends)) for name, ends in bounds.items()]
+        leaders = sum(misses, 1e-6 * losses.sum(axis=-1)).argmin(axis=1)
+    return Acquisition(layout, jax.device_put(beliefs), history.space, history.points[leaders])
+
+
+def _target(objective: Objective, measured: Measured) -> float:
+    return 0.0 if objective.target is None else float(measured.to_targets(objective.target))
+
+
+def _imagined(
+    history: History, name: str, measured: Measured, positions: np.ndarray, rng: np.random.Generator
+) -> Scenario:
+    """Each draw imagines the values that are pending or missing.
+
+    A failed trial takes the value that was expected of it, which ends its appeal as an unknown
+    without bending the fit. The model of failure then keeps the search away.
+    """
+    data = measured.data
+    known = data.observed if name == FAILURE else measured.rows(np.ones(len(history)))
+    # Opposite pairs halve the error of so few imagined outcomes.
+    normals = rng.normal(size=(len(positions) // 2, len(known))) * measured.rows(~history.failed)
+    return imagine(data, known, positions, np.vstack([normals, -normals]))
+
+
+def _open_region(
+    losses: np.ndarray, fronts: list[np.ndarray]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each scenario the knots, the boxes, and which of those are not padding.
+
+    With no feasible trial, any feasible point improves on the worst losses.
+    """
+    draws, _, objectives = losses.shape
+    worst = losses.max(axis=1)
+    points = [each[rows] for each, rows in zip(losses, fronts, strict=True)]
+    if objectives == 1:
+        knots = [each if len(each) else [bad] for each, bad in zip(points, worst, strict=True)]
+        boxes = np.tile([[0], [1]], (draws, 1, 1, 1))
+        return np.array(knots), boxes, np.ones((draws, 1), dtype=bool)
+    reference = _reference(losses, points)
+    points = [each[(each < reference).all(axis=1)] for each in points]
+    cut = [open_boxes(each) for each in points]
+    size = max(16, 2 ** max(map(len, points)).bit_length())
+    # Two objectives have a box for each knot and three have two, but four have no such rule.
+    count = size * 2 ** ((max(map(len, cut)) - 1) // size).bit_length()
+    count = max(count, size * {2: 1, 3: 2, 4: 4}[objectives])
+    knots = np.tile(reference[:, None], (draws, 1, size))
+    boxes = np.zeros((draws, count, 2, objectives), dtype=int)
+    for draw, (front, each) in enumerate(zip(points, cut, strict=True)):
+        knots[draw, :, : len(front)] = np.sort(front, axis=0).T
+        boxes[draw, : len(each)] = each
+    return knots, boxes, np.arange(count) < np.array([[len(each)] for each in cut])
+
+
+def _reference(losses: np.ndarray, fronts: list[np.ndarray]) -> np.ndarray:
+    """Beyond the typical front, with room to grow from a single point."""
+    found = [front for front in fronts if len(front)]
+    typical = losses.mean(axis=0)
+    if not found:
+        return typical.max(axis=0) + REFERENCE_MARGIN * np.ptp(typical, axis=0)
+    best, worst = np.median([[front.min(axis=0), front.max(axis=0)] for front in found], axis=0)
+    spread = np.median(np.abs(typical - best), axis=0) + 1e-9
+    return worst + REFERENCE_MARGIN * np.maximum(worst - best, spread)

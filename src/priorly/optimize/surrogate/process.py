@@ -1,0 +1,121 @@
+"""The GP behind every proposal: a Matérn 5/2 on one outcome's warped values."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+from numpyro.distributions import Normal
+
+from priorly.models import Array, compiled, gaussian, kernels, row_blocks
+
+from .observations import MOST_LEARNING_ROWS, Hyperparameters, Observations
+from .warp import Warp
+
+# Compiled code takes this many draws at a time, so that any multiple reuses it.
+DRAWS_PER_CALL = 8
+CORRELATION = kernels.Matern().correlation
+
+
+class Process(NamedTuple):
+    """The GP at one value of the hyperparameters. It models (warp(target) - centre) / spread."""
+
+    lengthscale: Array
+    variance: Array
+    noise_variance: Array
+    warp: Warp
+    centre: Array
+    spread: Array
+
+    @classmethod
+    def at(cls, values: Hyperparameters, data: Observations) -> "Process":
+        warp = Warp(jnp.exp(values.log_offset), values.power, data.targets.max())
+        warped = warp(data.targets)
+        shares = data.observed / data.observed.sum()
+        return cls(
+            jnp.exp(values.log_lengthscale)[data.owners],
+            jnp.exp(2 * values.log_amplitude),
+            jnp.exp(2 * (values.log_amplitude + values.log_noise_ratio)),
+            warp,
+            data.mean_weights @ warped,
+            jnp.sqrt(shares @ (warped - shares @ warped) ** 2),
+        )
+
+    def squared_distances(self, a: Array, b: Array) -> Array:
+        """Features are centred and of order 1, so a matrix product loses no digits that matter."""
+        if a.shape[1] <= 4:
+            return kernels.squared_distances(a, b, self.lengthscale)
+        a, b = a / self.lengthscale, b / self.lengthscale
+        return (a**2).sum(axis=1)[:, None] + (b**2).sum(axis=1) - 2 * a @ b.T
+
+    def covariance(self, a: Array, b: Array) -> Array:
+        return self.variance * CORRELATION(self.squared_distances(a, b))
+
+    def transform(self, targets: Array) -> Array:
+        return (self.warp(targets) - self.centre) / self.spread
+
+    def untransform(self, values: Array) -> Array:
+        return self.warp.inverse(values * self.spread + self.centre)
+
+    def log_slope(self, targets: Array) -> Array:
+        """Of `transform`."""
+        return self.warp.log_slope(jnp.clip(targets, 0, self.warp.worst)) - jnp.log(self.spread)
+
+
+def model(data: Observations) -> None:
+    """The NumPyro model of the surrogate, with the function integrated out."""
+    position = numpyro.sample("position", Normal(data.prior_mean, data.prior_sd))
+    process = Process.at(Hyperparameters.at(position), data)
+    rows = slice(MOST_LEARNING_ROWS)
+    features, targets, observed = data.features[rows], data.targets[rows], data.observed[rows]
+    signal = process.covariance(features, features)
+    covariance = gaussian.with_noise(signal, process.noise_variance, observed)
+    residual = process.transform(data.targets)[rows]
+    numpyro.factor("targets", gaussian.log_density(covariance, residual, observed))
+    numpyro.factor("warp", data.jacobian_weights[rows] @ process.log_slope(targets))
+
+
+class Scenario(NamedTuple):
+    """One draw of the hyperparameters, and one imagined outcome of each unobserved trial."""
+
+    process: Process
+    features: Array
+    posterior: gaussian.Conditioned
+    fitted: Array  # the target at each row's posterior mean
+
+    def predict(self, features: Array) -> tuple[Array, Array]:
+        """The function's mean and variance, on the transformed scale."""
+        cross = self.process.covariance(self.features, features)
+        return self.posterior.mean(cross), self.posterior.variance(cross, self.process.variance)
+
+
+def imagine(data: Observations, known: Array, positions: Array, normals: Array) -> Scenario:
+    """A scenario for each row of `positions` and of `normals`, stacked.
+
+    Rows that are `known` but not observed get outcomes from the joint predictive distribution.
+    They follow the observed rows, so that is a matter of filling in their whitened residuals.
+    """
+    blocks = [
+        _imagine(data, known, positions[block], normals[block])
+        for block in row_blocks(len(positions), DRAWS_PER_CALL)
+    ]
+    if len(blocks) == 1:
+        return blocks[0]
+    return jax.device_put(jax.tree.map(lambda *leaves: np.concatenate(leaves), *blocks))
+
+
+@compiled
+def _imagine(data: Observations, known: Array, positions: Array, normals: Array) -> Scenario:
+    def scenario(draw: tuple[Array, Array]) -> Scenario:
+        position, normal = draw
+        process = Process.at(Hyperparameters.at(position), data)
+        signal = process.covariance(data.features, data.features)
+        factor = gaussian.cholesky(gaussian.with_noise(signal, process.noise_variance, known))
+        white = gaussian.whiten(factor, process.transform(data.targets) * data.observed)
+        residual = factor @ jnp.where(data.observed > 0, white, normal * known)
+        posterior = gaussian.Conditioned(factor, gaussian.solve(factor, residual), known)
+        fitted = process.untransform(posterior.mean(signal))
+        return Scenario(process, data.features, posterior, fitted)
+
+    return jax.lax.map(scenario, (positions, normals))
