@@ -27,5 +27,5 @@ from .samplers import (
     no_progress,
     require_count,
 )
-from .slicing import UNIFORMS_PER_SLICE, Point, slice_line
+from .slicing import UNIFORMS_PER_SLICE, Point, slice_ellipse, slice_line
 from .verdict import Check, Verdict

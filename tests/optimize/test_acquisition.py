@@ -1,5 +1,6 @@
 """The surrogate and its acquisition, against a dense NumPy GP and brute force."""
 
+import itertools
 from typing import NamedTuple
 
 import jax
@@ -10,19 +11,22 @@ from scipy import optimize, stats
 from scipy.spatial.distance import cdist
 
 from priorly.models import FlatModel, numerics
-from priorly.optimize import Real, hyperparameters
-from priorly.optimize.acquisition import log_expected_improvement
+from priorly.optimize import Limit, Real
+from priorly.optimize.acquisition.fronts import on_front, open_boxes
+from priorly.optimize.acquisition.improvement import log_expected_improvement
+from priorly.optimize.goal import Goal
 from priorly.optimize.history import History
-from priorly.optimize.proposal import Chain, Posterior, Settings, propose
+from priorly.optimize.proposal import Posterior, Settings, propose
 from priorly.optimize.space import Space
-from priorly.optimize.surrogate import Observations, model
-from priorly.optimize.warp import Warp
+from priorly.optimize.surrogate import Measured, hyperparameters, laplace, model
+from priorly.optimize.surrogate.warp import Warp
 
 SPACE = Space({"a": Real(0, 1), "b": Real(0, 1)})
 X = np.random.default_rng(3).random((8, 2))
 LOSSES = np.exp(3 * ((X - [0.3, 0.6]) ** 2).sum(axis=1)) + 0.2 * np.sin(9 * X[:, 0])
-HISTORY = History(SPACE, X, LOSSES)
-DATA = Observations.of_losses(HISTORY)
+GOAL = Goal.stated("y")
+HISTORY = History.of(SPACE, GOAL, X, LOSSES)
+DATA = Measured.of(HISTORY, "y").data
 NEW = np.array([[0.3, 0.6], [0.2, 0.4], [0.45, 0.7], [0.1, 0.9]])
 
 
@@ -90,7 +94,7 @@ def from_prior(count, rng):
 
 
 def acquisition_of(positions, kind="ei", history=HISTORY, seed=0):
-    posterior = Posterior(Settings(kind), positions, None)
+    posterior = Posterior(Settings(kind), {"y": positions})
     return posterior.acquisition(history, np.random.default_rng(seed))
 
 
@@ -111,7 +115,7 @@ def test_the_integrated_acquisition_equals_brute_force_over_the_posterior():
     exact = weights @ gains
     exact_variance = weights**2 @ (gains - exact) ** 2
 
-    chains = [hyperparameters.sampled(DATA, None, 8, rng) for _ in range(100)]
+    chains = [hyperparameters.sampled(DATA, None, 8, rng) for _ in range(300)]
     ours = np.exp([acquisition_of(draws)(NEW) for draws in chains])
     error = np.sqrt(exact_variance + ours.var(axis=0) / len(ours))
     assert (error < 0.15 * exact).all()
@@ -129,7 +133,7 @@ def test_pending_trials_are_averaged_over_their_joint_outcomes(kind):
     positions = hyperparameters.sampled(DATA, None, 8, rng)
     pending = np.array([[0.3, 0.55], [0.35, 0.6]])
     # Pending rows come first here, to check that order is of no account.
-    history = History(SPACE, np.vstack([pending, X]), np.r_[np.nan, np.nan, LOSSES])
+    history = History.of(SPACE, GOAL, np.vstack([pending, X]), np.r_[np.nan, np.nan, LOSSES])
     gains = Dense(np.tile(positions, (4000, 1))).simulated_gains(rng, pending)
     gains = gains.clip(0) if kind == "ei" else gains > 0
     ours = np.exp([acquisition_of(positions, kind, history, seed)(NEW) for seed in range(400)])
@@ -172,7 +176,7 @@ def test_gradients_are_useful_where_expected_improvement_underflows():
 
 def test_the_proposal_is_as_good_as_the_best_of_a_fine_grid():
     rng = np.random.default_rng([0, len(HISTORY)])
-    acquisition = Posterior.given(HISTORY, Settings(), Chain(), 8, rng).acquisition(HISTORY, rng)
+    acquisition = Posterior.given(HISTORY, Settings(), {}, 8, rng).acquisition(HISTORY, rng)
     grid = np.mgrid[0:1:101j, 0:1:101j].reshape(2, -1).T
     point, _ = propose(HISTORY, Settings())
     assert cdist(point, grid[[acquisition(grid).argmax()]]) < 0.02
@@ -197,3 +201,133 @@ def test_the_warp_has_an_inverse_everywhere(power):
     warp, values = Warp(0.3, power, 5.0), np.array([-4.0, 0.0, 0.2, 5.0, 80.0])
     there_and_back = jax.jit(lambda warp: warp.inverse(warp(values)))(warp)
     np.testing.assert_allclose(there_and_back, values, atol=1e-9)
+
+
+def test_the_warp_does_not_turn_a_little_doubt_into_a_vast_range():
+    """At this power the curve is nearly flat at 0, and a straight line from there reached -244."""
+    warp = Warp(0.1, 2.4, 1.5)
+    assert -1.5 < warp.inverse(-0.25 * warp(1.5)) < 0
+
+
+def test_draws_around_the_mode_agree_with_those_along_each_coordinate():
+    """The sampler for many trials, on few enough that both can be run at length."""
+    rng = np.random.default_rng(0)
+    points = rng.random((30, 2))
+    values = np.exp(np.sin(5 * points[:, 0]) + points[:, 1] + 0.1 * rng.normal(size=30))
+    data = Measured.of(History.of(SPACE, GOAL, points, values), "y").data
+    means = [
+        np.mean([sampled(data, None, 160, rng)[40:] for _ in range(12)], axis=1)
+        for sampled in (laplace.sampled, hyperparameters.sampled)
+    ]
+    error = np.sqrt(np.var(means, axis=1, ddof=1).sum(axis=0) / 12)
+    assert (error < 0.15 * data.prior_sd).all()
+    assert (np.abs(np.subtract(*np.mean(means, axis=1))) < 4 * error).all()
+
+
+@pytest.mark.parametrize("objectives", [2, 3, 4])
+def test_boxes_cover_what_a_front_leaves_exactly_once(objectives):
+    rng = np.random.default_rng(objectives)
+    # Rounding makes ties, and repeated points.
+    losses = rng.dirichlet(np.ones(objectives), 25).round(1) + rng.choice(
+        [0, 0.1], (25, objectives)
+    )
+    front = losses[on_front(losses)]
+    ends = np.vstack([np.full(objectives, -np.inf), np.sort(front, axis=0), np.full(objectives, 2)])
+    corners = ends[open_boxes(front), np.arange(objectives)]
+    probes = rng.uniform(-0.1, 1.2, (5000, 1, objectives))
+    covers = ((probes > corners[:, 0]) & (probes < corners[:, 1])).all(axis=2).sum(axis=1)
+    np.testing.assert_equal(covers, ~(probes >= losses).all(axis=2).any(axis=1))
+
+
+def simulated(values, position, mean_weights, rng, count):
+    """Draws of an outcome at the trials and at `NEW` from a dense GP with no warp.
+
+    Missing values are drawn first. The trials get their posterior mean given all values.
+    """
+    dense, seen = Dense(position[None]), ~np.isnan(values)
+    centre, sd = values[seen] @ mean_weights(values[seen]), values[seen].std()
+    covariance, z = dense.noisy(X)[0], np.tile((values - centre) / sd, (count, 1))
+    if not seen.all():
+        weights = np.linalg.solve(covariance[seen][:, seen], covariance[seen][:, ~seen])
+        rest = covariance[~seen][:, ~seen] - covariance[~seen][:, seen] @ weights
+        z[:, ~seen] = z[:, seen] @ weights + rng.multivariate_normal(0 * rest[0], rest, count)
+    cross = dense.covariance(X, np.vstack([X, NEW]))[0]
+    weights = np.linalg.solve(covariance, cross)
+    spread = np.sqrt(np.exp(2 * position[2]) - (weights * cross).sum(axis=0)[len(X) :])
+    means = z @ weights
+    new = rng.normal(means[:, len(X) :], spread)
+    return centre + sd * means[:, : len(X)], centre + sd * new
+
+
+def hypervolume(losses, reference):
+    """For each leading index, by inclusion and exclusion over the points."""
+    total = 0
+    for size in range(1, losses.shape[1] + 1):
+        for rows in itertools.combinations(range(losses.shape[1]), size):
+            total += (-1) ** (size + 1) * (reference - losses[:, rows].max(1)).clip(0).prod(axis=1)
+    return total
+
+
+@pytest.mark.parametrize(
+    "goal",
+    [
+        Goal.stated("y", limits=[Limit("u", at_least=0.3, at_most=0.8)]),
+        Goal.stated(target={"y": 1.0}),
+        Goal.stated("y", "u", {"v": 0.4}, [Limit("w", at_least=0.2)]),
+    ],
+    ids=str,
+)
+def test_worth_under_limits_and_several_objectives_equals_brute_force(goal):
+    """With noise, a pending trial, missing values, and two draws of the hyperparameters."""
+    rng, count = np.random.default_rng(0), 1500
+    a, b = X.T
+    outcomes = {
+        "y": LOSSES,
+        "u": np.sin(2 * a) * b + 0.2,
+        "v": a * a + b / 3,
+        "w": np.cos(2 * b) + a,
+    }
+    values = np.transpose([outcomes[name] for name in goal.outcomes])
+    values[2], values[5, -1] = np.nan, np.nan
+    history = History.of(SPACE, goal, X, values)
+    two = np.array([[-0.7, -0.3, 0.0, -2.0, 0.0, 1.0], [0.0, -0.9, 0.3, -1.5, 0.0, 1.0]])
+    posterior = Posterior(Settings(noisy=True), dict.fromkeys(goal.outcomes, np.tile(two, (4, 1))))
+    measured = [Measured.of(history, name) for name in goal.outcomes]
+    units = np.abs([each.unit for each in measured[: len(goal.objectives)]])
+    lone = len(units) == 1 and goal.objectives[0].target is None
+    origins = [
+        each.loss(m.origin) * (each.target is None)
+        for each, m in zip(goal.objectives, measured, strict=False)
+    ]
+    reference = np.array([2.5, -0.1, 0.7])
+
+    def losses_and_feasibility(drawn):
+        named = dict(zip(goal.outcomes, drawn, strict=True))
+        losses = np.stack([each.loss(named[each.outcome]) for each in goal.objectives], axis=-1)
+        holds = [limit.holds(named[limit.outcome]) for limit in goal.limits]
+        return losses, np.all(holds or [np.ones(losses.shape[:2])], axis=0)[..., None]
+
+    gains = []
+    for position in two:
+        drawn = [
+            simulated(column, position, lambda v, m=m: m.data.mean_weights[: len(v)], rng, count)
+            for column, m in zip(values.T, measured, strict=True)
+        ]
+        (old, kept), (new, allowed) = map(losses_and_feasibility, zip(*drawn, strict=True))
+        if len(units) == 1:
+            best = np.where(kept, old, old.max(axis=1, keepdims=True)).min(axis=1, keepdims=True)
+            gains.append(((best - new).clip(0) * allowed)[..., 0])
+        else:
+            old, new = np.where(kept, old, reference), np.where(allowed, new, reference)
+            # What a point adds is its own box less the part of that which the trials dominate.
+            shared = [hypervolume(np.maximum(old, new[:, [i]]), reference) for i in range(len(NEW))]
+            gains.append((reference - new).clip(0).prod(axis=2) - np.transpose(shared))
+    gains = np.vstack(gains) / (np.nanstd(values[:, 0]) if lone else units.prod())
+
+    with pytest.MonkeyPatch.context() as patch:
+        fixed = lambda *_: (reference - origins) / units  # noqa: E731
+        patch.setattr("priorly.optimize.acquisition.beliefs._reference", fixed)
+        ours = np.exp([posterior.acquisition(history, rng)(NEW) for _ in range(100)])
+    error = np.sqrt(gains.var(axis=0) / len(gains) + ours.var(axis=0) / len(ours))
+    assert (error < 0.1 * gains.mean(axis=0)).sum() >= 2
+    assert (np.abs(ours.mean(axis=0) - gains.mean(axis=0)) < 4 * error).all()

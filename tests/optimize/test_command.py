@@ -41,9 +41,10 @@ def test_a_study_from_no_file_to_a_recommendation(tmp_path):
     assert f"(highest yield): [red]a = {best['[red]a']:.6g}, b = {best['b']:.6g}" in summary
     assert "95% interval" in summary
     title, header, *rows = table.splitlines()
-    assert (title, header.split()) == ("Try next, to maximize yield:", ["[red]a", "b"])
+    assert (title, header.split()[:2]) == ("Try next, to maximize yield:", ["[red]a", "b"])
+    assert header.endswith("predicted yield (95%)")
     assert len(rows) == 2
-    np.testing.assert_allclose(np.array(rows[0].split(), float), [0.3, 0.6], atol=0.25)
+    np.testing.assert_allclose(np.array(rows[0].split()[:2], float), [0.3, 0.6], atol=0.25)
     assert (tmp_path / "trials.csv").read_bytes() == before
 
 
@@ -57,3 +58,38 @@ def test_exhaustion_is_reported(tmp_path):
 def test_the_direction_must_be_stated(tmp_path):
     with pytest.raises(InputError, match="--minimize or --maximize"):
         run(tmp_path, SQUARE, "")
+
+
+def test_rows_come_back_in_the_sheet_s_own_columns_and_marks(tmp_path):
+    (tmp_path / "trials.csv").write_text("run;Loss;B;note;[red]a\n1;2,5;0,1;fine;0,2\n")
+    lines = run(tmp_path, SQUARE, "--minimize loss --fix b=0.25 --csv").stdout.splitlines()
+    assert lines[0] == "run;Loss;B;note;[red]a"
+    assert lines[1].startswith(";;0,25;;0,")
+
+
+def test_every_objective_and_limit_counts_and_candidates_keep_their_names(tmp_path):
+    (tmp_path / "trials.csv").write_text(
+        "x,gloss,hard,voc\n0.1,1,9,5\n0.5,5,5,5\n0.7,4,4,5\n0.9,9,9,50\n"
+    )
+    (tmp_path / "stock.csv").write_text("name,x\ntried,0.5\nfresh,0.123456789\nbeyond,2\n")
+    options = (
+        "--maximize gloss --maximize hard --limit voc<=10 --candidates stock.csv --plot front.svg"
+    )
+    summary, table = run(tmp_path, "x = {low = 0, high = 1}", options).stdout.split("\n\n")
+    assert "(highest gloss and highest hard, with voc at most 10)" in summary
+    assert [line.split()[0] for line in summary.splitlines()[3:]] == ["0.5", "0.1"]
+    assert table.split()[-2:] == ["0.123457", "fresh"]
+    assert (tmp_path / "front.svg").stat().st_size > 1000
+
+
+@pytest.mark.parametrize(
+    ("option", "cause"),
+    [
+        ("--limit voc=3", "one bound"),
+        ("--limit voc<low", "as a number"),
+        ("--target pH", "NAME=VALUE"),
+    ],
+)
+def test_a_bad_rule_names_its_form(tmp_path, option, cause):
+    with pytest.raises(InputError, match=cause):
+        run(tmp_path, SQUARE, f"--minimize y {option}")

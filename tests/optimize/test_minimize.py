@@ -2,6 +2,7 @@
 
 import gc
 import io
+import sys
 
 import jax
 import numpy as np
@@ -16,6 +17,7 @@ from priorly.optimize import (
     Integer,
     Real,
     SpaceExhausted,
+    UnusualTrials,
     maximize,
     minimize,
     recommend,
@@ -32,19 +34,6 @@ def bowl(a, b):
 def scattered(count, function=bowl, seed=0):
     trials = pd.DataFrame(np.random.default_rng(seed).random((count, 2)), columns=["a", "b"])
     return trials.assign(y=function(trials["a"], trials["b"]))
-
-
-@pytest.fixture
-def compilations():
-    seen = []
-
-    def listen(event, duration, **details):
-        if event.endswith("jaxpr_to_mlir_module_duration"):
-            seen.append(details)
-
-    jax.monitoring.register_event_duration_secs_listener(listen)
-    yield seen
-    jax.monitoring.unregister_event_duration_listener(listen)
 
 
 @pytest.mark.parametrize(
@@ -166,7 +155,10 @@ def test_constraints_hold_in_every_trial_and_the_constrained_optimum_is_found():
 
 def test_a_trial_outside_the_constraints_is_not_recommended():
     trials = scattered(20)
-    result = recommend(SQUARE, trials, minimize="y", constraints=[Constraint(["b"], at_most=0.5)])
+    with pytest.warns(UnusualTrials, match="b at most 0.5 is broken"):
+        result = recommend(
+            SQUARE, trials, minimize="y", constraints=[Constraint(["b"], at_most=0.5)]
+        )
     assert result.best_row == trials["y"][trials["b"] <= 0.5].idxmin() != trials["y"].idxmin()
 
 
@@ -269,6 +261,38 @@ def test_a_long_run_compiles_a_few_times_and_keeps_no_arrays(compilations):
             held.append(len(jax.live_arrays()))
 
     minimize(lambda x: np.sin(40 * x) * x, {"x": Real(0, 1)}, budget=200, callback=count_arrays)
-    # Four functions at each of six sizes.
-    assert 0 < len(compilations) <= 24
+    # Four functions at each of four sizes, and five at each of two more.
+    assert 0 < len(compilations) <= 26
     assert held[0] == held[1]
+
+
+def test_none_is_an_option_beside_text():
+    space = {"weight": Choice([None, "balanced"]), "x": Real(0, 1)}
+    result = minimize(lambda weight, x: float(weight is not None), space, budget=4)
+    assert result.best["weight"] is None
+    again = minimize(lambda weight, x: 2.0, {**space}, budget=1, trials=result.trials[:2])
+    assert set(again.trials["weight"]) == {None, "balanced"}
+
+
+def test_an_inequality_holds_exactly_where_the_optimum_presses_on_it():
+    limit = Constraint(["a", "b"], at_most=1)
+    trials = minimize(
+        lambda a, b: bowl(a, b) - a - b, SQUARE, budget=15, constraints=[limit]
+    ).trials
+    assert 0 <= (1 - trials["a"] - trials["b"]).min() < 1e-9
+
+
+def test_one_lost_replicate_does_not_ban_a_recipe():
+    heat = [20, 40, 50, 60, 70, 80, 100, 60]
+    trials = pd.DataFrame({"a": heat, "b": 0, "y": [10, 50, 70, 80, 69, 52, 9, "failed"]})
+    space = {"a": Integer(20, 100, step=10), "b": Real(0, 1)}
+    assert 60 in suggest(space, trials, maximize="y", noisy=True, n=6, fixed={"b": 0})["a"].tolist()
+
+
+@pytest.mark.parametrize("penalty", [1e9, sys.float_info.max])
+@pytest.mark.parametrize("edge", [0.5, 0.85])
+def test_a_huge_penalty_hides_no_difference_among_the_other_trials(penalty, edge):
+    trials = scattered(25, lambda a, b: np.where(a > edge, penalty, bowl(a, b)))
+    result = recommend(SQUARE, trials, minimize="y")
+    assert result.best_row == trials["y"].idxmin()
+    assert result.value == pytest.approx(trials["y"].min(), abs=0.02)

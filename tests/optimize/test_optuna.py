@@ -92,10 +92,86 @@ def test_an_abandoned_trial_frees_its_point():
     assert len({hasty.ask(PAIR).params["k"] for _ in range(2)}) == 1
 
 
-def test_several_objectives_are_refused():
-    study = optuna.create_study(directions=["minimize"] * 2, sampler=Sampler())
-    with pytest.raises(InputError, match="one objective"):
-        study.ask(SQUARE)
+def test_two_objectives_in_opposite_directions_fill_their_front():
+    def objective(trial):
+        a, b = trial.suggest_float("a", 0, 1), trial.suggest_float("b", 0, 1)
+        return a + (b - 0.6) ** 2, np.sqrt(a) - (b - 0.6) ** 2
+
+    study = optuna.create_study(directions=["minimize", "maximize"], sampler=Sampler(seed=0))
+    study.optimize(objective, n_trials=18)
+    near = [trial.params["a"] for trial in study.best_trials if abs(trial.params["b"] - 0.6) < 0.1]
+    assert np.diff(np.sort([0, *near, 1])).max() < 0.3
+
+
+@pytest.mark.skipif(not hasattr(optuna.Trial, "set_constraint"), reason="new in Optuna 5")
+def test_a_constraint_that_a_trial_sets_is_heeded():
+    def objective(trial):
+        trial.set_constraint("at least a half", 0.5 - trial.suggest_float("a", 0, 1))
+        return bowl(trial)
+
+    study = optuna.create_study(sampler=Sampler(seed=0))
+    study.optimize(objective, n_trials=25)
+    assert study.best_params == pytest.approx({"a": 0.5, "b": 0.81}, abs=0.02)
+
+
+def test_a_conditional_parameter_is_modelled_and_a_constant_branch_is_not_repeated():
+    def objective(trial):
+        if trial.suggest_categorical("kernel", ["linear", "rbf"]) == "linear":
+            return 1.0
+        return (trial.suggest_float("gamma", 0, 1) - 0.3) ** 2
+
+    study = optuna.create_study(sampler=Sampler(seed=0))
+    study.optimize(objective, n_trials=20)
+    assert len({tuple(trial.params.values()) for trial in study.trials}) == 20
+    assert study.best_params["gamma"] == pytest.approx(0.3, abs=0.003)
+
+
+def test_a_conditional_grid_stops_only_once_every_branch_is_tried():
+    def objective(trial):
+        for layer in range(trial.suggest_int("layers", 0, 2)):
+            trial.suggest_categorical(f"kind {layer}", ["a", "b"])
+        return 0.0
+
+    study = optuna.create_study(sampler=Sampler(seed=0))
+    with pytest.warns(SpaceExhausted):
+        study.optimize(objective, n_trials=20)
+    assert len({tuple(trial.params.values()) for trial in study.trials}) == len(study.trials) == 7
+
+
+@pytest.mark.parametrize("stated", [None, SQUARE])
+@pytest.mark.parametrize(("low", "high"), [(-1, 2), (0.2, 0.4)])
+def test_a_range_that_changes_keeps_its_trials_and_its_model(stated, low, high):
+    def changed(trial):
+        return (trial.suggest_float("a", low, high) - 0.27) ** 2 + (
+            trial.suggest_float("b", 0, 1) - 0.81
+        ) ** 2
+
+    study = optuna.create_study(sampler=Sampler(stated, seed=0))
+    study.optimize(bowl, n_trials=0 if stated else 8)
+    study.optimize(changed, n_trials=24 - len(study.trials))
+    assert len({tuple(trial.params.values()) for trial in study.trials}) == 24
+    assert study.best_value < 4e-4
+
+
+def test_hyperband_s_brackets_do_not_repeat_each_other():
+    def objective(trial):
+        value = trial.suggest_int("a", 0, 3) + trial.suggest_int("b", 0, 3)
+        trial.report(0, 0)
+        trial.should_prune()
+        return 0 * value
+
+    pruner = optuna.pruners.HyperbandPruner(1, 27)
+    study = optuna.create_study(sampler=Sampler(seed=0), pruner=pruner, study_name="brackets")
+    study.optimize(objective, n_trials=15)
+    assert len({tuple(trial.params.values()) for trial in study.trials}) == 15
+
+
+def test_a_partly_enqueued_trial_keeps_the_constraints():
+    constraints = [Constraint(["a", "b"], equals=1)]
+    study = optuna.create_study(sampler=Sampler(SQUARE, constraints=constraints, seed=0))
+    study.enqueue_trial({"b": 0.125})
+    study.optimize(bowl, n_trials=1)
+    assert study.trials[0].params == pytest.approx({"a": 0.875, "b": 0.125})
 
 
 WORKER = """

@@ -72,9 +72,21 @@ class History:
 
         Until a finished trial lies within the ranges, only the constraints rule any out.
         """
-        allowed = ~self.failed & self.space.allows(self.points, RECORD_TOLERANCE, RECORD_TOLERANCE)
-        inside = allowed & (self.space.beyond(self.points) <= READING_TOLERANCE).all(axis=1)
-        return inside if (inside & self.finished).any() else allowed
+        inside = self._within(self.space.ranges)
+        return inside if (inside & self.finished).any() else self._allowed
+
+    @property
+    def rivals(self) -> np.ndarray:
+        """The trials that a proposal must beat: those within the space, at any fixed values."""
+        return self._within(self.space.bounds)
+
+    @property
+    def _allowed(self) -> np.ndarray:
+        return ~self.failed & self.space.allows(self.points, RECORD_TOLERANCE, RECORD_TOLERANCE)
+
+    def _within(self, box: np.ndarray) -> np.ndarray:
+        beyond = self.space.beyond(self.points, box)
+        return self._allowed & (beyond <= READING_TOLERANCE).all(axis=1)
 
     def breaks(self, limit: Limit) -> np.ndarray:
         """Whether each trial was measured outside the limit."""

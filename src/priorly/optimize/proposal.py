@@ -122,7 +122,8 @@ def propose(
     rng = np.random.default_rng([settings.seed, first])
     posterior = None
     if history.supports_search:
-        few = count == 1 and not np.isnan(history.values[~history.failed]).any()
+        unknown = np.isnan([history.outcome(name) for name in history.modelled]) & ~history.failed
+        few = count == 1 and not unknown.any()
         draws = affordable(FEW_DRAWS if few else MANY_DRAWS, first)
         posterior = Posterior.given(history, settings, chain, draws, rng)
         chain = posterior.chain

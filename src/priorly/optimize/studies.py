@@ -1,4 +1,4 @@
-"""An Optuna study read as a space and a history. Its space is whatever its trials have asked for."""
+"""An Optuna study as a space and a history. The space is whatever its trials have asked for."""
 
 import copy
 from collections.abc import Mapping, Sequence

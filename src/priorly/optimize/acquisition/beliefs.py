@@ -31,7 +31,7 @@ def acquisition_of(
     fitted = {name: measured[name].by_trial(scenarios[name].fitted) for name in positions}
     draws = len(next(iter(positions.values())))
 
-    feasible = np.tile(history.eligible, (draws, 1))
+    feasible = np.tile(history.rivals, (draws, 1))
     bounds = {}
     for limit in history.goal.limits:
         if (name := limit.outcome) in positions:

@@ -63,7 +63,8 @@ def log_gains_below(process: Process, knots: Array, mean: Array, sd: Array) -> A
     """log Ψ in the outcome's own scale: a row for minus infinity, then one for each knot."""
     warped = process.transform(knots)
     improvements = log_expected_improvement(warped[:, None] - mean, sd)
-    first = improvements[0] - process.log_slope(knots[0])
+    # Below the first knot, the warp is taken to be as straight as it is beyond the best trial.
+    first = improvements[0] + jnp.log(process.spread / process.warp.outer_slope(0.0))
     return _accumulated(jnp.vstack([first, _log_pieces(knots, warped, improvements)]))
 
 

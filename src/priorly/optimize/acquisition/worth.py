@@ -29,7 +29,7 @@ STARTS = 8
 
 
 class Layout(NamedTuple):
-    """What shapes the compiled code. The objectives are the first outcomes, and failure the last."""
+    """What shapes the compiled code. Objectives are the first outcomes, and failure the last."""
 
     kind: str
     targeted: tuple[bool, ...]
@@ -98,7 +98,7 @@ def _in_scenario(layout: Layout, features: Array, beliefs: Beliefs) -> tuple[Arr
 
 def _worth(layout: Layout, beliefs: Beliefs, features: Array) -> Array:
     """The logarithm of the mean over scenarios, but for the bound."""
-    gains, chances = jax.lax.map(functools.partial(_in_scenario, layout, features), beliefs)
+    gains, chances = jax.vmap(functools.partial(_in_scenario, layout, features))(beliefs)
     log_success: Array = 0.0
     if layout.can_fail:
         log_success, chances = _log_mean(chances[:, -1]), chances[:, :-1]

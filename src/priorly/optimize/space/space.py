@@ -171,9 +171,10 @@ class Space:
         named = self.parameters.items()
         return {name: each.describe(record[name]) if name in record else "" for name, each in named}
 
-    def beyond(self, points: np.ndarray) -> np.ndarray:
-        """How far outside its range each coordinate is, in ranges. A retired option is 1."""
-        distances = np.maximum(self.ranges[0] - points, points - self.ranges[1]).clip(0)
+    def beyond(self, points: np.ndarray, box: np.ndarray | None = None) -> np.ndarray:
+        """How far each coordinate is outside `box` or its range, in ranges. An option is 1 away."""
+        least, most = self.ranges if box is None else box
+        distances = np.maximum(least - points, points - most).clip(0)
         return np.where(self.numeric, distances, distances > ROUNDING) * self.active(points)
 
     def allows(self, points: np.ndarray, *tolerances: float) -> np.ndarray:

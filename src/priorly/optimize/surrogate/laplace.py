@@ -26,9 +26,7 @@ def _information(data: Observations, position: Array) -> Array:
     features, observed = data.features[rows], data.observed[rows]
 
     def transformed(position: Array) -> Array:
-        return (
-            Process.at(Hyperparameters.at(position), data).transform(data.targets)[rows] * observed
-        )
+        return Process.at(Hyperparameters.at(position), data).residuals(data)[rows]
 
     process, residual = Process.at(Hyperparameters.at(position), data), transformed(position)
     squared = process.squared_distances(features, features)

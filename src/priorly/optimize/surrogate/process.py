@@ -31,7 +31,7 @@ class Process(NamedTuple):
     @classmethod
     def at(cls, values: Hyperparameters, data: Observations) -> "Process":
         warp = Warp(jnp.exp(values.log_offset), values.power, data.targets.max())
-        warped = warp(data.targets)
+        warped = warp.curve(data.targets)
         shares = data.observed / data.observed.sum()
         return cls(
             jnp.exp(values.log_lengthscale)[data.owners],
@@ -58,9 +58,9 @@ class Process(NamedTuple):
     def untransform(self, values: Array) -> Array:
         return self.warp.inverse(values * self.spread + self.centre)
 
-    def log_slope(self, targets: Array) -> Array:
-        """Of `transform`."""
-        return self.warp.log_slope(jnp.clip(targets, 0, self.warp.worst)) - jnp.log(self.spread)
+    def residuals(self, data: Observations) -> Array:
+        """The transformed targets, by a shorter way than `transform`, and 0 for the other rows."""
+        return data.observed * (self.warp.curve(data.targets) - self.centre) / self.spread
 
 
 def model(data: Observations) -> None:
@@ -71,9 +71,10 @@ def model(data: Observations) -> None:
     features, targets, observed = data.features[rows], data.targets[rows], data.observed[rows]
     signal = process.covariance(features, features)
     covariance = gaussian.with_noise(signal, process.noise_variance, observed)
-    residual = process.transform(data.targets)[rows]
+    residual = process.residuals(data)[rows]
     numpyro.factor("targets", gaussian.log_density(covariance, residual, observed))
-    numpyro.factor("warp", data.jacobian_weights[rows] @ process.log_slope(targets))
+    log_slopes = process.warp.log_slope(targets) - jnp.log(process.spread)
+    numpyro.factor("warp", data.jacobian_weights[rows] @ log_slopes)
 
 
 class Scenario(NamedTuple):
@@ -81,13 +82,15 @@ class Scenario(NamedTuple):
 
     process: Process
     features: Array
-    posterior: gaussian.Conditioned
+    alpha: Array
+    whitener: Array  # the inverse Cholesky factor, so that all scenarios predict by one product
     fitted: Array  # the target at each row's posterior mean
 
     def predict(self, features: Array) -> tuple[Array, Array]:
         """The function's mean and variance, on the transformed scale."""
         cross = self.process.covariance(self.features, features)
-        return self.posterior.mean(cross), self.posterior.variance(cross, self.process.variance)
+        explained = ((self.whitener @ cross) ** 2).sum(axis=0)
+        return self.alpha @ cross, jnp.maximum(self.process.variance - explained, 0.0)
 
 
 def imagine(data: Observations, known: Array, positions: Array, normals: Array) -> Scenario:
@@ -112,10 +115,11 @@ def _imagine(data: Observations, known: Array, positions: Array, normals: Array)
         process = Process.at(Hyperparameters.at(position), data)
         signal = process.covariance(data.features, data.features)
         factor = gaussian.cholesky(gaussian.with_noise(signal, process.noise_variance, known))
-        white = gaussian.whiten(factor, process.transform(data.targets) * data.observed)
+        white = gaussian.whiten(factor, process.residuals(data))
         residual = factor @ jnp.where(data.observed > 0, white, normal * known)
-        posterior = gaussian.Conditioned(factor, gaussian.solve(factor, residual), known)
-        fitted = process.untransform(posterior.mean(signal))
-        return Scenario(process, data.features, posterior, fitted)
+        alpha, whitener = gaussian.solve(factor, residual), gaussian.whiten(factor, jnp.diag(known))
+        return Scenario(
+            process, data.features, alpha, whitener, process.untransform(alpha @ signal)
+        )
 
     return jax.lax.map(scenario, (positions, normals))
