@@ -170,7 +170,7 @@ def _candidates(source: Any, space: Space, goal: Goal) -> Candidates:
         each.to_unit(each.high) if isinstance(each, Real) else 0
         for each in space.parameters.values()
     ]
-    most = np.where(least < most, np.maximum(most, ends), most)
+    most = np.where(least < most, np.maximum(most, np.array(ends)), most)
     inside = (points >= least - ROUNDING) & (points <= most + ROUNDING)
     allowed = (inside | ~wider.active(points)).all(axis=1) & space.allows(points, RECORD_TOLERANCE)
     if not allowed.any():

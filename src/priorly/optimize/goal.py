@@ -116,7 +116,8 @@ class Goal:
     @property
     def outcomes(self) -> list[str]:
         """Every column that the goal reads, the objectives first."""
-        return list(dict.fromkeys(each.outcome for each in (*self.objectives, *self.limits)))
+        names = [each.outcome for each in self.objectives] + [each.outcome for each in self.limits]
+        return list(dict.fromkeys(names))
 
     def objective(self, outcome: str) -> Objective | None:
         return next((each for each in self.objectives if each.outcome == outcome), None)

@@ -1,7 +1,7 @@
 """The trials so far, as arrays. This is all that a proposal depends on."""
 
 import functools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -51,7 +51,7 @@ class History:
             name: np.concatenate([getattr(self, name), getattr(new, name)])
             for name in ("points", "values", "failed")
         }
-        return replace(self, **joined)
+        return History(self.space, self.goal, **joined)
 
     def outcome(self, name: str) -> np.ndarray:
         if name == FAILURE:

@@ -105,9 +105,9 @@ def _open_region(
     worst = losses.max(axis=1)
     points = [each[rows] for each, rows in zip(losses, fronts, strict=True)]
     if objectives == 1:
-        knots = [each if len(each) else [bad] for each, bad in zip(points, worst, strict=True)]
+        best = [each if len(each) else [bad] for each, bad in zip(points, worst, strict=True)]
         boxes = np.tile([[0], [1]], (draws, 1, 1, 1))
-        return np.array(knots), boxes, np.ones((draws, 1), dtype=bool)
+        return np.array(best), boxes, np.ones((draws, 1), dtype=bool)
     reference = _reference(losses, points)
     points = [each[(each < reference).all(axis=1)] for each in points]
     cut = [open_boxes(each) for each in points]

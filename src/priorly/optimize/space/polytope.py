@@ -21,12 +21,12 @@ _INFEASIBLE = 2
 
 
 class _Sparse(NamedTuple):
-    """At most `count` of `columns` may lie above `zeros`."""
+    """At most `most` of `columns` may lie above `zeros`."""
 
     row: int
     columns: np.ndarray
     zeros: np.ndarray
-    count: int
+    most: int
 
 
 def _constrainable(parameters: Mapping[str, Numeric | Choice], name: str) -> Numeric:

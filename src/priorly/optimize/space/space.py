@@ -181,7 +181,7 @@ class Space:
         """Whether each point keeps the constraints. The tolerances are `Polytope.broken`'s."""
         if self.polytope is None:
             return np.ones(len(points), dtype=bool)
-        return ~self.polytope.broken(points, *tolerances).any(axis=1)
+        return self.polytope.broken(points, *tolerances).sum(axis=1) == 0
 
     def snap(self, points: np.ndarray) -> np.ndarray:
         """Each coordinate moved to its nearest step or its fixed value."""

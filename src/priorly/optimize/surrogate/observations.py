@@ -124,14 +124,12 @@ class Measured(NamedTuple):
         trials = np.concatenate([observed, np.flatnonzero(np.isnan(values))])
         columns = (targets, np.ones(len(targets)), mean_weights, _slope_weights(targets))
         size = compiled_size(len(history))
-        data = Observations(
+        data = (
             pad_rows(history.space.features(history.points[trials]), size),
             history.space.owners,
             *(pad_rows(column, size) for column in columns),
-            mean,
-            sd,
         )
-        return cls(data, trials, sign * losses.min(), sign * unit)
+        return cls(Observations._make((*data, mean, sd)), trials, sign * losses.min(), sign * unit)
 
     def to_targets(self, values: Array) -> np.ndarray:
         return (np.asarray(values) - self.origin) / self.unit
