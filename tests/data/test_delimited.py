@@ -34,6 +34,10 @@ ORDINARY = {
     "NumPy's header": "# Run 5\n# x,y\n" + lines("{x},{y}"),
     "NumPy's header and spaces": "# x y\n" + lines("{x:.18e} {y:.18e}"),
     "notes above a gap": "Source,Our lab\nRows,30\n\nx,y\n" + lines("{x},{y}"),
+    "other comments": "% a, b\n// c, d\nx,y\n" + lines("{x},{y}"),
+    "aligned by tabs": "x\t\ty\n" + lines("{x}\t\t{y}", ROWS[:9]) + lines("{x}\t{y}", ROWS[9:]),
+    "a rule below the header": "| x | y |\n|---|---|\n" + lines("| {x} | {y} |"),
+    "R's names, unquoted, commas": "x,y\n" + lines("{x},{x},{y}"),
     "spaces": "x y\n" + lines("{x} {y}"),
     "aligned": "Annual means, in full\n    x       y\n" + lines("{x:5} {y:7}  "),
     "spaces and tabs": "x y\n" + lines("{x}\t {y}"),
@@ -102,6 +106,10 @@ def test_a_stray_quote_is_refused_with_its_line(saved, notes):
         read_table(saved(with_notes(notes).rstrip()))
 
 
+def test_a_stray_quote_in_the_header_swallows_nothing(saved):
+    assert len(read_table(saved(with_notes({11: '5"'}).replace("note", '"note')))) == 30
+
+
 def test_quotes_that_swallow_nothing_are_text(saved):
     notes = {3: '5" pipe', 5: '"1 High St\nLeeds, Yorks, UK\n\n# 2"', 9: '"a ""b"""', 12: '7" pipe'}
     found = read_table(saved(with_notes(notes)))["note"]
@@ -130,6 +138,7 @@ def test_a_long_cell_is_read_and_no_global_limit_changes(saved, note):
     ("text", "message"),
     [
         ("x,y\n" + lines("{x},{y}").replace(".", ","), "3 cells where the header has 2"),
+        ("x,y\n" + lines("{x},250,{y}"), "3 cells where the header has 2"),
         ("x,y\n" + lines("{x},{y},") + "31,93,5\n", "line 32 has 3 cells"),
         ("# a\nx y\n" + lines("{x} {y}") + "31\n", "line 33 has 1 cells"),
         ("t y\n" + lines("2024-01-{x:02} 12:00 {y}"), "3 cells where the header has 2"),

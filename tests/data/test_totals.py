@@ -41,6 +41,8 @@ SUMMED = {
     ],
     "mean": lambda t: [t, summary(t, "Average", "mean")],
     "mean and sd": lambda t: [t, summary(t, "Mean", "mean"), summary(t, "SD", "std")],
+    "unlabelled mean": lambda t: [t, summary(t, "", "mean")],
+    "extremes": lambda t: [t, summary(t, "Min", "min"), summary(t, "Max", "max")],
     "on top": lambda t: [summary(t, "World"), t],
     "subtotals": lambda t: by_region(t, "{} Total"),
     "unlabelled subtotals": lambda t: by_region(t, ""),
@@ -62,7 +64,7 @@ def read(tmp_path):
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("name", SUMMED)
 def test_a_row_that_sums_others_is_refused(read, name, seed):
-    with pytest.raises(InputError, match="is a total or a mean of the rows"):
+    with pytest.raises(InputError, match="is a total or other summary of the rows"):
         read(*SUMMED[name](sales(seed)))
 
 

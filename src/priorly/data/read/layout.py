@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice, pairwise, takewhile
+from itertools import islice, takewhile
 
 from priorly.models import InputError
 
@@ -25,7 +25,8 @@ HEAD_ROWS = 1000
 
 # A comma is last, because it also appears within numbers and text.
 _DELIMITERS = "\t;|,"
-_HASH = re.compile(r'[ \t]*"?#')
+_COMMENT = re.compile(r'[ \t]*"?(?:#|%|//)')
+_RULE = re.compile(r"[-=+|:\s]*(?:---|===)[-=+|:\s]*")
 _PROSE = re.compile(r'[ \t]*"?#+\s')
 
 
@@ -66,7 +67,7 @@ class _Head:
         self.rows: list[list[str]] = []
         self.starts = [0]
         self.comments: set[int] = set()
-        preamble = sum(1 for _ in takewhile(lambda x: _HASH.match(x) or not x.strip(), lines))
+        preamble = sum(1 for _ in takewhile(lambda x: _COMMENT.match(x) or not x.strip(), lines))
         while (at := self.starts[-1]) < len(lines):
             line = lines[at]
             if preamble < len(lines) and (_PROSE.match(line) or at < preamble):
@@ -100,6 +101,11 @@ class _Head:
     def header(self) -> tuple[int, bool]:
         return find_header(self.rows, self.comments)
 
+    @property
+    def has_gaps(self) -> bool:
+        """Whether delimiters come in runs, as tabs do that line columns up."""
+        return any(2 * self.delimiter in line for line in self.lines)
+
     def line(self, row: int) -> str:
         return self.lines[self.starts[row]]
 
@@ -113,7 +119,7 @@ def first_lines(text: Iterable[str]) -> list[str]:
     lines, rows, size = [], 0, 0
     for line in islice(text, 20 * HEAD_ROWS):
         lines.append(line)
-        if not _HASH.match(line):
+        if not _COMMENT.match(line):
             rows, size = rows + 1, size + len(line)
         if rows >= HEAD_ROWS or (rows >= 10 and size >= HEAD_CHARACTERS):
             break
@@ -126,9 +132,14 @@ def _split(lines: list[str]) -> _Head:
         heads = [_Head(lines, mark) for mark in _DELIMITERS if mark in text or mark == ","]
         best = max(heads, key=lambda head: head.score)
         best = best if best.regular_rows else heads[-1]
-        if best.is_regular and best.header[1]:
+        may_be_aligned = best.delimiter == "\t" and best.regular_rows < len(best.table)
+        if best.is_regular and best.header[1] and not may_be_aligned:
             return best
         spaced = _Head(lines, SPACES)
+    if may_be_aligned and spaced.regular_rows == len(spaced.table) and best.has_gaps:
+        return spaced
+    if best.is_regular and best.header[1]:
+        return best
     if spaced.is_regular and not best.is_regular and numeric_columns(spaced.table):
         return spaced
     # Decimal commas can pass for delimiters, but then nothing names the columns.
@@ -147,9 +158,11 @@ def layout_of(lines: list[str], file: str) -> Layout:
     if not head.table:
         raise empty_file_error(file)
     position, _ = head.header
-    header = head.rows[position]
-    below = [at for at in range(position + 1, len(head.rows)) if len(head.rows[at]) == head.width]
-    hashed = sum(bool(_HASH.match(head.line(at))) for at in below)
+    header, first = head.rows[position], position + 1
+    if first < len(head.rows) and _RULE.fullmatch(head.line(first)):
+        first += 1
+    below = [at for at in range(first, len(head.rows)) if len(head.rows[at]) == head.width]
+    marked = sum(bool(_COMMENT.match(head.line(at))) for at in below)
     below = [at for at in below if at not in head.comments and extent(head.rows[at])]
     body = [head.rows[at] for at in below]
     if len(header) == head.width - 1 and 2 * sum(bool(row[-1].strip()) for row in body) > len(body):
@@ -163,10 +176,10 @@ def layout_of(lines: list[str], file: str) -> Layout:
                 f"around text or numbers that contain {head.delimiter!r}."
             )
     names = column_names(header, body, file)
-    in_preamble = any(_HASH.match(head.line(at)) for at in range(position))
-    has_comments = 2 * hashed < len(body) and (in_preamble or 0 in numeric_columns(body))
+    in_preamble = any(_COMMENT.match(head.line(at)) for at in range(position))
+    has_comments = 2 * marked < len(body) and (in_preamble or 0 in numeric_columns(body))
     width = max(head.width, len(names))
-    return Layout(head.delimiter, head.starts[position + 1], names, width, has_comments)
+    return Layout(head.delimiter, head.starts[first], names, width, has_comments)
 
 
 def _has_row_names(body: list[list[str]], quoted: bool, delimiter: str) -> bool:
@@ -178,10 +191,10 @@ def _has_row_names(body: list[list[str]], quoted: bool, delimiter: str) -> bool:
         return True
     if not any(map(is_numeral, labels)):
         return not (delimiter == SPACES and re.match(r"\d\d?:\d\d", body[0][1]))
-    counts = [int(label) for label in labels if label.isdecimal()]
-    rising = all(first < second for first, second in pairwise(counts))
-    # Between commas, 1,2,5 may as well be 1 and 2.5.
-    may_be_decimals = delimiter == "," and any(
-        all(row[at].isdecimal() for row in body) for at in range(1, len(body[0]))
-    )
-    return 2 * len(counts) > len(labels) and rising and not may_be_decimals
+    if 2 * sum(map(str.isdecimal, labels)) <= len(labels):
+        return False
+    # Between commas, 1,2,5 may as well be 1 and 2.5, and 1,250,3.5 may be 1250 and 3.5.
+    has_points = any("." in cell for row in body for cell in row)
+    tail = re.compile(r"\d{3}(\.\d*)?" if has_points else r"\d+")
+    columns = list(zip(*body, strict=True))[1:]
+    return delimiter != "," or not any(all(map(tail.fullmatch, cells)) for cells in columns)

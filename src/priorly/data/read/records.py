@@ -70,8 +70,11 @@ def _holds_rows(cells: list[str], position: int, delimiter: str) -> bool:
     rows[0] = cells[:position] + rows[0]
     rows[-1] = rows[-1] + cells[position + 1 :]
     numeric = [at for at, cell in enumerate(cells) if is_numeral(cell)]
-    alike = [
-        len(row) == len(cells) and 2 * sum(is_numeral(row[at]) for at in numeric) > len(numeric)
-        for row in rows
-    ]
-    return 2 * sum(alike) > len(alike)
+
+    def has_numbers(row: list[str]) -> bool:
+        if not numeric:  # This row may be the header.
+            return any(map(is_numeral, row))
+        return 2 * sum(is_numeral(row[at]) for at in numeric) > len(numeric)
+
+    alike = [len(row) == len(cells) and has_numbers(row) for row in rows]
+    return 2 * sum(alike[1:]) > len(alike[1:])

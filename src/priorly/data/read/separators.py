@@ -4,7 +4,7 @@ Most cells settle their own reading: 1,5 and 1.234,5 do. For 1.234 or 1,234 the 
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -60,8 +60,8 @@ class Separators:
         self.has_presumed = False
 
     def rewritten(
-        self, text: dict[Hashable, pd.Series], bare: dict[Hashable, pd.Series]
-    ) -> dict[Hashable, pd.Series]:
+        self, text: dict[str, pd.Series], bare: dict[str, pd.Series]
+    ) -> dict[str, pd.Series]:
         """The columns that change, of a chunk's trimmed `text` and `bare` ones, which parse."""
         odd = {key: cells for key, cells in text.items() if cells.str.contains(_SEPARATED).any()}
         if not self.is_wary and any(map(_has_commas, odd.values())):
@@ -74,7 +74,7 @@ class Separators:
             odd |= {key: x for key, x in (text | bare).items() if x.str.fullmatch(_DOUBTFUL).any()}
         return {key: self._plain(key, cells) for key, cells in odd.items()}
 
-    def _plain(self, key: Hashable, cells: pd.Series) -> pd.Series:
+    def _plain(self, key: str, cells: pd.Series) -> pd.Series:
         doubtful, plain = cells.str.fullmatch(_DOUBTFUL), cells
         signs = [sign for sign in ".," if cells[doubtful].str.contains(sign, regex=False).any()]
         marks = {sign: self._mark(key, sign) if self.is_wary else "." for sign in signs}
@@ -88,14 +88,14 @@ class Separators:
         return plain
 
     @cached_property
-    def evidence(self) -> dict[Hashable, _Evidence]:
-        found: dict[Hashable, _Evidence] = defaultdict(_Evidence)
+    def evidence(self) -> dict[str, _Evidence]:
+        found: dict[str, _Evidence] = defaultdict(_Evidence)
         for frame in self.reread():
             for key, cells in frame.items():
                 found[key].add(cells.str.strip())
         return found
 
-    def _mark(self, key: Hashable, sign: str) -> str | None:
+    def _mark(self, key: str, sign: str) -> str | None:
         """The decimal mark of a column's doubtful cells that contain `sign`.
 
         None leaves a cell such as 1,234 as text, which is refused only if it is used as a number.
@@ -112,7 +112,7 @@ class Separators:
             return None
         raise self._ambiguous(key, sign)
 
-    def _ambiguous(self, key: Hashable, sign: str) -> InputError:
+    def _ambiguous(self, key: str, sign: str) -> InputError:
         cell = self.evidence[key].doubtful[sign]
         return InputError(
             f"{self.file}: {cell!r} in {key!r} is ambiguous: it may be {cell.replace(sign, '')} or "

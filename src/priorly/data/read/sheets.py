@@ -29,7 +29,9 @@ def sheet_frames(path: Path, as_written: bool = False) -> Iterator[tuple[pd.Data
         file = DelimitedFile(path)
         frames, names = file.frames(), file.layout.names
         separators = Separators(
-            path.name, file.layout.delimiter, lambda: (_keyed(x, names) for x, _ in file.frames())
+            path.name,
+            file.layout.delimiter,
+            lambda: (_keyed(x, names)[list(filter(None, names))] for x, _ in file.frames()),
         )
     totals = Totals(path.name, len(names))
     for cells, fraction in frames:
@@ -61,7 +63,7 @@ def _checked(
     if separators is not None:
         bare = {key: x for key, x in columns.items() if key not in text and isinstance(key, str)}
         named = {key: cells for key, cells in text.items() if isinstance(key, str)}
-        text |= separators.rewritten(named, bare)
+        text.update(separators.rewritten(named, bare))
     columns = columns | text
     series = list(columns.values())
     numbers = np.full((len(series[0]), len(series)), np.nan, order="F")

@@ -23,8 +23,9 @@ _SUMS = (
     "|gesamt|insgesamt|zwischensumme|all|overall|итого|всего|合計|合计|总计|小計|小计|합계|σ|∑"
 )
 _MEANS = "means?|averages?|avg|median|mittelwert|durchschnitt|moyenne|media|promedio|среднее|平均"
-_LABEL = f"(?i)(?:^|[ (_])(?:{_SUMS}|{_MEANS})(?:$|[ :.)_])"
-_BARE_LABEL = f"(?i)(?:{_SUMS}|{_MEANS}):?"
+_WORDS = f"{_SUMS}|{_MEANS}|min|max|minimum|maximum|sd|std|stdev"
+_LABEL = f"(?i)(?:^|[ (_])(?:{_WORDS})(?:$|[ :.)_])"
+_BARE_LABEL = f"(?i)(?:{_WORDS}):?"
 
 # Unlabelled subtotals are sought this far down, and this many rows may close a table.
 _FIRST_ROWS, _LAST_ROWS = 2000, 4
@@ -110,7 +111,7 @@ class _Row:
         return math.exp(min(0, choices + np.log(chances[matches]).sum()))
 
     def resembles_total(self, span: _Span) -> bool:
-        """Whether each number is near the sum or the centre, as stale totals and rates are."""
+        """Whether each number is near the sum or the centre, or all are extremes or spreads."""
         # Such weak evidence needs a bare label. In lower case, most are an option's name.
         labels = [cell for cell in self.cells if re.fullmatch(_BARE_LABEL, str(cell))]
         if all(label.islower() and "total" not in label for label in labels):
@@ -120,7 +121,20 @@ class _Row:
         near_sum &= (self.values > span.high) | (self.values < span.low)
         near_sum &= (self.values == span.total) | (span.count >= 5)
         central = (np.abs(self.values - span.mean) <= 0.3 * span.sd) & (span.count >= 5)
+        spread = np.abs(self.values - span.sd) <= 0.1 * span.sd
+        others = (spread, self.values == span.low, self.values == span.high)
+        if (compared & (span.count >= 5)).sum() > 1 and any(x[compared].all() for x in others):
+            return True
         return bool(compared.any() and (near_sum | central)[compared].all())
+
+    def is_mean(self, span: _Span, numbers: np.ndarray) -> bool:
+        """Whether every number is its column's mean. A design's centre point has few levels."""
+        compared = np.isfinite(self.values) & (span.high > span.low)
+        window = self.units + 1e-11 * np.abs(self.values)
+        if compared.sum() < 2 or (np.abs(self.values - span.mean) > 0.6 * window)[compared].any():
+            return False
+        varied = [at for at in np.flatnonzero(compared) if len(np.unique(numbers[:, at])) > 7]
+        return bool(np.minimum(1, window / (2 * span.sd))[varied].prod() < 1e-4)
 
 
 class Totals:
@@ -150,13 +164,13 @@ class Totals:
                     rows, [row(at) for at in rows[:_MOST_LABELS]], numbers, is_last
                 )
             for at, bar in self._unlabelled(numbers, is_last):
+                suspect, above = row(at), self._above(numbers, at)
+                closes = is_last and at >= len(numbers) - _LAST_ROWS
                 # A row with every cell filled is ordinary, unless it closes the table.
-                suspect = row(at)
-                is_ordinary = at < len(numbers) - _LAST_ROWS and not any(
-                    map(pd.isna, suspect.cells)
-                )
-                chance = suspect.chance(self._above(numbers, at), False, is_ordinary)
-                if chance < bar:
+                is_ordinary = not closes and not any(map(pd.isna, suspect.cells))
+                if suspect.chance(above, False, is_ordinary) < bar or (
+                    closes and suspect.is_mean(above, numbers)
+                ):
                     raise self._error(suspect, "rows above it")
             first, rest = _Span.of(numbers[:1]), _Span.of(numbers[1:])
             self.after_first += first + rest if self.rows else rest
@@ -202,9 +216,9 @@ class Totals:
     def _error(self, row: _Row, where: str) -> InputError:
         shown = ", ".join(cell for cell in row.cells if isinstance(cell, str))
         return InputError(
-            f"{self.file}: row {row.number} ({shown[:80]}) is a total or a mean of the {where}, "
-            "and not data. Remove such rows. If it is data after all, pass the table as a "
-            "dataframe or a Parquet file."
+            f"{self.file}: row {row.number} ({shown[:80]}) is a total or other summary of the "
+            f"{where}, and not data. Remove such rows. If it is data after all, pass the table as "
+            "a dataframe or a Parquet file."
         )
 
 
