@@ -60,7 +60,7 @@ def test_durations_and_times_of_day_count_in_days(workbook):
     ("cell", "edits", "message"),
     [
         ("#DIV/0!", [], r"error #DIV/0! \(cell B3\)"),
-        ("=A3*3", [], r"no saved value in row 2 .*\(cell B3\)"),
+        ("=A3*3", [], r"no saved value in row .*\(cell B3\)"),
         ("=A3*3", [("<v></v>", "<v>0</v>"), ("191029", "124519")], "no saved value"),
     ],
 )

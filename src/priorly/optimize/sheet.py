@@ -175,7 +175,11 @@ class Sheet:
             ).values.tolist()
         else:
             return []
-        return [number for number, row in enumerate(rows, 1) if "".join(row).strip("\0\x1a \t")]
+        return [
+            number
+            for number, row in enumerate(rows, 1)
+            if "".join(map(str, row)).strip("\0\x1a \t")
+        ]
 
 
 def _is_blank(path: Path) -> bool:
