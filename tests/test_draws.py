@@ -115,7 +115,7 @@ def rows_of(fit, count):
             else known.low + (known.high - known.low) * pd.Series(rng.random(count))
             for name, known in fit.encoding.inputs.items()
         }
-    )
+    ).assign(w=2.0)
 
 
 def test_a_draw_is_one_function_whatever_the_rows(fit, tmp_path):

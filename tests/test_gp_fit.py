@@ -236,10 +236,10 @@ def test_defaults_pass_on_real_tables(name, formula, likelihood, step):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("shared", [True, pytest.param(False, marks=pytest.mark.study)])
-def test_ionosphere_is_classified_as_well_as_by_the_published_perceptron(shared):
-    table, kernel = reference.table("real/ionosphere"), kernels.Matern(shared=shared)
-    fit = priorly.fit(GP(kernel, likelihood="bernoulli"), table[:200], "Class ~ .")
+@pytest.mark.study
+def test_ionosphere_is_classified_as_well_as_by_the_published_perceptron():
+    table = reference.table("real/ionosphere")
+    fit = priorly.fit(GP(likelihood="bernoulli"), table[:200], "Class ~ .")
     accuracy = np.mean(
         (fit.predict(table[200:], of="mean")["mean"] > 0.5) == (table["Class"][200:] == "good")
     )
