@@ -31,7 +31,7 @@ from .nearest_neighbours import (
 )
 from .residual_structure import Structure, residual_structure
 from .samplers import Settings
-from .sizing import MAX_ERROR, Draws, Sizing
+from .sizing import CLOSE, MAX_ERROR, Draws, Sizing
 from .verdict import Check, Verdict
 
 MAX_EXACT_ROWS = 1500
@@ -111,42 +111,49 @@ class _Search:
                 found.append(values | {name: np.minimum(short, halved)})
         return found
 
+    def _is_finer(self, mode: Mode, structure: Structure) -> bool:
+        """Whether a mode is clearly shorter than the best along `structure`."""
+        other, best = (
+            column_scales(self._priors, values_at(self._priors, each.position), self._rows.X)
+            for each in (mode, self.best.modes[0])
+        )
+        return bool((other < 0.7 * best)[list(structure.columns)].any())
+
     def _modes_following(self, structure: Structure, shortened: list[Draws]) -> list[Mode]:
-        """The nearest-neighbour likelihood's modes that are shorter along `structure`."""
-        priors, rows, columns = self._priors, self._some_rows(_RIVAL_ROWS), list(structure.columns)
+        priors, rows = self._priors, self._some_rows(_RIVAL_ROWS)
         points = np.array([self._starts.at(each) for each in shortened])
         units = np.min([column_scales(priors, each, rows.X) for each in shortened], axis=0)
-        limits = 0.7 * column_scales(priors, self.best.values(), rows.X)
-        return [
-            mode
-            for mode in neighbour_modes(priors, rows, self._starts, points, units)
-            if (column_scales(priors, values_at(priors, mode.position), rows.X) < limits)[
-                columns
-            ].any()
-        ]
+        modes = neighbour_modes(priors, rows, self._starts, points, units)
+        return [mode for mode in modes if self._is_finer(mode, structure)]
 
-    def _adopt(self, rival: Sizing) -> bool:
-        if is_better := rival.log_mass > self.best.log_mass + 1:
+    def _adopt(self, rival: Sizing, structure: Structure) -> bool:
+        """Whether `rival` wins outright. If it is close, the fit takes both modes."""
+        gain = rival.log_mass - self.best.log_mass
+        if abs(gain) <= CLOSE and self._is_finer(rival.modes[0], structure):
+            rival.include(self.best.modes)
             self.best = rival
-        return is_better
+        elif gain > CLOSE:
+            self.best = rival
+        return gain > CLOSE
 
     def _resolve(self, structure: Structure) -> bool:
         """Move to a fit that follows `structure`, or excuse it. False if neither can be done."""
-        best, shortened, is_settled = self.best, self._shortened(structure), True
+        shortened, is_settled = self._shortened(structure), True
         if shortened and (modes := self._modes_following(structure, shortened)):
             rival = self._blank.at(modes)
-            if self._adopt(rival):
+            if self._adopt(rival, structure):
                 return True
             # Unless it is accurate, it may have lost only because nothing can represent it.
             is_settled = rival.enlarge()
-            if self._adopt(rival):
+            if self._adopt(rival, structure):
                 return True
         # Dense neighbours absorb faint structure, so an approximation climbs for itself too.
         for values in shortened:
             rival, start = replace(self._blank), self._starts.at(values)
-            rival.settle([best.modes[0]._replace(position=start)], as_draws(values))
-            if self._adopt(rival):
+            rival.settle([self.best.modes[0]._replace(position=start)], as_draws(values))
+            if self._adopt(rival, structure):
                 return True
+        best = self.best
         if best.missed_share(best.values()) > max(structure.share / 2, MAX_ERROR**2):
             if can_grow := best.can_grow():
                 best.grow(best.around(best.modes, 1.3))

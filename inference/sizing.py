@@ -25,12 +25,17 @@ from .samplers import Progress
 Draws = dict[str, np.ndarray]
 
 MAX_ERROR = 0.1  # in predictive sds
+CLOSE = 5.0  # a mode matters if its log mass is within this of the best
 _TEST_ROWS = 2000
 _MAX_STRICTNESS, _MAX_BUILDS = 3, 9
 # Inducing points that miss this share of the noise variance are too few to be worth trying.
 _MAX_MISSED = 0.05
 # With inducing points at this share of the rows, the exact GP costs little more.
 _EXACT_SHARE = 0.75
+
+
+def _contenders(modes: list[Mode]) -> list[Mode]:
+    return [mode for mode in modes[:3] if mode.log_mass > modes[0].log_mass - CLOSE]
 
 
 @dataclass
@@ -70,8 +75,7 @@ class Sizing:
         return float(missed / np.median(self.priors.completed(values)["sigma"]) ** 2)
 
     def around(self, modes: list[Mode], spread: float) -> Draws:
-        rng = np.random.default_rng(0)
-        modes = [mode for mode in modes[:3] if mode.log_mass > modes[0].log_mass - 5]
+        rng, modes = np.random.default_rng(0), _contenders(modes)
         positions = [
             p
             for m in modes
@@ -82,11 +86,19 @@ class Sizing:
         values = [values_at(self.priors, position) for position in positions]
         return {name: np.array([each[name] for each in values]) for name in values[0]}
 
+    def _to_follow(self, draws: Draws) -> Draws:
+        """Inducing points are frozen at one kernel. The finest mode's serves the others too."""
+        if self.tries_basis or len(modes := _contenders(self.modes)) == 1:
+            return draws
+        lengthscales = self.starts.marks("lengthscale")
+        return self.around([min(modes, key=lambda mode: mode.position @ lengthscales)], 1.0)
+
     def _build(self, draws: Draws, generous: bool) -> Any:
         """Too few basis functions hold the lengthscales up, so a `generous` one looks shorter."""
         data = (self.X, self.y, self.weights)
         if not self.tries_basis:
-            points = InducingPoints.sized_for(self.priors, draws, *data, self.strictness)
+            wanted = self._to_follow(draws)
+            points = InducingPoints.sized_for(self.priors, wanted, *data, self.strictness)
             is_dense = self.asked == "auto" and len(points.anchors) > _EXACT_SHARE * len(self.y)
             return Observed.of(*data) if is_dense else points
         shorter = {
@@ -109,6 +121,7 @@ class Sizing:
     def at(self, modes: list[Mode]) -> "Sizing":
         """A copy, settled near the modes of a similar posterior."""
         sized, draws = replace(self), self.around(modes, 0.5)
+        sized.modes = modes
         sized.process = Process(self.priors, sized._build(draws, False))
         # With too few inducing points the climb would drift to lengthscales that they can follow.
         while sized.can_grow() and sized.missed_share(draws) > _MAX_MISSED:
@@ -119,7 +132,7 @@ class Sizing:
 
     def settle(self, modes: list[Mode], draws: Draws, is_built: bool = False) -> None:
         """Rebuild until the approximation suits the posterior that it gives."""
-        generous, self._error = False, None
+        generous, self.modes, self._error = False, modes, None
         for attempt in range(_MAX_BUILDS):
             self.progress("Sizing the approximation", attempt / _MAX_BUILDS)
             if attempt or not is_built:
@@ -129,6 +142,15 @@ class Sizing:
             was_generous, generous = generous and self.tries_basis, not self.covers(draws)
             if not (generous or was_generous):
                 break
+
+    def include(self, others: list[Mode]) -> None:
+        """Settle again, at these modes of a coarser approximation as well as its own."""
+        if not self.tries_basis and self.strictness < 2:
+            # Away from their frozen kernel, sparse inducing points misjudge the evidence.
+            self.strictness = 2
+            self.settle(self.modes, self.around(self.modes, 1.0))
+        modes = modes_near(self.process, self.starts, self.modes[:2] + others[:2])
+        self.settle(modes, self.around(modes, 1.3))
 
     def grow(self, draws: Draws) -> None:
         self.strictness += 1
@@ -144,7 +166,7 @@ class Sizing:
         return self._error <= MAX_ERROR
 
     def covers(self, draws: Draws) -> bool:
-        return self.is_exact or self.process.data.covers(self.priors, draws)
+        return self.is_exact or self.process.data.covers(self.priors, self._to_follow(draws))
 
     def error(self, draws: Draws) -> float:
         """The largest gap between its predictive mean and the exact GP's, both given one subset."""

@@ -128,15 +128,3 @@ def test_births_with_a_trend_a_year_and_a_week():
     by_weekday = table.groupby("day_of_week")["births"].mean()[table["day_of_week"][:7]]
     week = fit.predict(table[:7], component="week")["mean"]
     assert_allclose(week - week.mean(), by_weekday - by_weekday.mean(), atol=10)
-
-
-@pytest.mark.slow
-def test_inducing_points_recover_an_input_that_a_few_rows_miss():
-    rng = np.random.default_rng(0)
-    X = rng.uniform(-2, 2, (6000, 5))
-    y = np.sin(2 * X[:, 0]) + 0.15 * np.sin(3 * X[:, 1]) + 0.5 * rng.normal(size=6000)
-    fit = priorly.fit(GP(kernels.SquaredExponential()), X, y)
-    assert fit.check().passed
-    new = np.zeros((2, 5))
-    new[:, 1] = [np.pi / 6, -np.pi / 6]
-    assert -np.diff(fit.predict(new)["mean"]) == pytest.approx(0.3, abs=0.1)

@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
 from simulated import wave
 
 import priorly
 from priorly import GP, kernels
-from priorly.inference import approximate
+from priorly.inference import approximate, gp_tuning
 from priorly.inference.nearest_neighbours import NearestNeighbours
 from priorly.inference.residual_structure import residual_structure
 from priorly.models import Observed, Process, compiled, numerics
@@ -115,3 +115,19 @@ def test_the_exact_gp_replaces_inducing_points_at_most_rows(monkeypatch):
     fit = priorly.fit(GP(kernels.RationalQuadratic()), X, y + np.sin(120 * X[:, 0]))
     assert fit.approximation is None
     assert fit.check().table.loc["structure missed", "passed"]
+
+
+@pytest.mark.slow
+@numerics()
+def test_a_weak_input_that_is_in_doubt_has_the_exact_gps_odds():
+    rng = np.random.default_rng([0, *b"weak input 3"])
+    X = rng.uniform(size=(1520, 3))
+    y = np.sin(5 * X[:, 0]) + 0.12 * np.sin(9 * X[:, 1]) + 0.4 * rng.normal(size=1520)
+    problem = GPProblem.of(GP(), X, y)
+    starts = problem.starts()
+    points = [starts.at({"lengthscale": [0.4, each, 10], "sigma": 0.4}) for each in (0.8, 15)]
+    modes = gp_tuning.modes_from(problem.exact_process(), starts, np.array(points))
+    short, long = sorted(modes, key=lambda mode: mode.position[1])
+    share = np.mean(priorly.fit(GP(), X, y).pooled()["lengthscale"][:, 1] < 3)
+    # Laplace's weights are rough.
+    assert share == pytest.approx(special.expit(short.log_mass - long.log_mass), abs=0.15)
