@@ -10,10 +10,13 @@ import numpy as np
 
 from priorly.models import Array, compiled, in_threads, to_numpy
 
-from .samplers import Progress
+from .options import Progress
 
 # Arrays by name, each with chains and draws as its first two axes.
 Records = dict[str, np.ndarray]
+# The records that are about the sampler: those that a fit keeps, and those that only tune it.
+STATS = ("diverging", "energy", "n_steps", "acceptance_rate", "invalid_proposals")
+TUNING = ("accepted", "position", "jumped", "probes", "probe_heights")
 
 
 class Step(Protocol):

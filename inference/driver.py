@@ -5,18 +5,22 @@ from typing import Protocol
 
 import numpy as np
 
-from .chains import Records
-from .diagnostics import MAX_DIVERGENT_SHARE, MIN_ESS, Convergence, Labels, hamiltonian_checks
-from .samplers import Progress, Settings
-from .verdict import Check, Verdict
+from .chains import STATS, Records
+from .checks.convergence import (
+    MAX_DIVERGENT_SHARE,
+    MIN_ESS,
+    Convergence,
+    Labels,
+    hamiltonian_checks,
+)
+from .checks.verdict import Check, Verdict
+from .options import Progress, Settings
 
 # Caps on a fit that chooses its own length. Seconds are counted from sizes, not by a clock.
 MAX_TRANSITIONS = 200_000
 MAX_NOMINAL_SECONDS = 100.0
 MAX_STORED = 4000
 MAX_RESTARTS = 3
-
-_STATS = ("diverging", "energy", "n_steps", "acceptance_rate", "invalid_proposals")
 
 
 class Run(Protocol):
@@ -117,7 +121,7 @@ def sample(run: Run, subject: Subject, settings: Settings) -> Sampled:
         else f"The fit stopped at its cap of {done:,} transitions a chain. Set a larger "
         "num_samples, name another sampler, or use priors that say more."
     )
-    stats = {name: records[name] for name in _STATS if name in records}
+    stats = {name: records[name] for name in STATS if name in records}
     checks = convergence.checks(advice) + hamiltonian_checks(stats)
     checks += subject.exact_checks(records, run.name)
     return Sampled(posterior, stats, run.name, Verdict(tuple(checks)), warmup, thin)

@@ -1,42 +1,31 @@
-"""Priors, kernels, NumPyro models and their closed forms."""
+"""The model: its terms, likelihoods, priors and kernels, their solvers, and prediction."""
 
 from . import gaussian, kernels, likelihoods, priors
-from .basis_functions import Basis, BasisFunctions, has_basis
-from .collapsed import Compressed, FlatBlock, Spectrum, collapsed_model, log_likelihood
-from .draws import Selection
+from .columns import Columns, Observed
+from .compression import Summary
+from .density import Density
 from .errors import InputError, name_hint
-from .flat import FlatModel
-from .gp import (
-    GP,
-    Belief,
-    GPPriors,
-    Observed,
-    Process,
-    collapsed_gp_model,
-    latent_gp_model,
-    plain_gp_model,
-)
-from .gp_predictive import GPPredictor
-from .gp_priors import Inputs, find_term, gp_priors, per_input, term_labels
-from .hyper import (
+from .hyperparameters import (
     DescribedOnly,
+    Hyper,
     Power,
     SquareRoot,
+    Values,
     core_of,
     describe,
     is_improper,
     is_inferred,
-    log_hyperprior,
+    log_priors,
     require_densities,
 )
-from .inducing import MAX_INDUCING_POINTS, InducingPoints
-from .likelihoods import Sites
-from .linear import Linear, Regression, Scales, regression_model
-from .linear_exact import LinearPosterior, least_squares, locate_scales, penalized_solution, penalty
-from .linear_predictive import ExactLinearPredictor, LinearPredictor, with_ones
-from .linear_priors import Design, LinearPriors
-from .predictive import Components, Prediction, check_target, interval_ends, normal_log_density
-from .quadrature import Quadrature, Region
+from .likelihoods import Likelihood, PseudoData
+from .model import Labels, Model, Term, plain_model
+from .prediction.mixtures import Prediction, check_target, interval_ends
+from .prediction.predictor import Predictor
+from .prediction.process_share import ProcessShare
+from .prediction.selection import Selection
+from .prediction.shares import with_ones
+from .process import Belief, GPPosterior, Solver, collapsed_gp_model, kernel_of
 from .runtime import (
     Array,
     compiled,
@@ -50,4 +39,13 @@ from .runtime import (
     row_blocks,
     to_numpy,
 )
-from .summary import Summary
+from .solvers.conjugate import LinearPosterior, locate_scales, penalized_solution
+from .solvers.covariance import Covariance
+from .solvers.hilbert import BasisFunctions, HilbertBasis, has_basis
+from .solvers.inducing import MAX_INDUCING_POINTS, InducingPoints
+from .solvers.quadrature import Quadrature, Region
+from .solvers.spectral import Compressed, CompressedModel, FlatBlock, Spectrum, collapsed_model
+from .specs import GP, Linear, Spec
+from .terms.basis import Basis, shortest_solution
+from .terms.coefficients import Coefficients, Intercept, Scales
+from .terms.gaussian_process import GaussianProcess

@@ -10,6 +10,8 @@ from .runtime import Array
 
 # The least noise variance, as a share of the prior variance, at which Cholesky stays reliable.
 JITTER = 1e-10
+# The share of its prior variance that a latent function has as white noise, so that it factorises.
+LATENT_JITTER = 1e-8
 # From JAX 0.12 at least, a loop without LAPACK calls becomes one kernel: faster at these sizes.
 _MAX_INLINED = 12
 
@@ -22,6 +24,27 @@ def with_noise(covariance: Array, variance: Array, real: Array) -> Array:
     noise = jnp.maximum(variance, JITTER * jnp.diagonal(covariance))
     diagonal = jnp.where(real > 0, noise, 1.0)
     return covariance * real[:, None] * real + jnp.eye(len(real)) * diagonal
+
+
+def with_jitter(covariance: Array, real: Array) -> Array:
+    """A latent function's covariance. A dot product has no variance at the origin, so the jitter
+    follows the average."""
+    jitter = LATENT_JITTER * (jnp.diagonal(covariance) @ real) / real.sum()
+    return with_noise(covariance, jitter, real)
+
+
+def noise_log_density(squares: Array, rows: Array, sigma: Array) -> Array:
+    """Of `rows` independent normal errors with this sum of squares."""
+    return -0.5 * (squares / sigma**2 + rows * jnp.log(2 * jnp.pi * sigma**2))
+
+
+def weight_space(gram: Array, projected: Array, sds: Array, sigma: Array) -> tuple[Array, Array]:
+    """y = F w + Normal(0, sigma) noise and w = sds · white, given FᵀF and Fᵀy.
+
+    Returns the precision of `white`, and that times its mean.
+    """
+    ratios = sds / sigma
+    return jnp.eye(len(sds)) + gram * jnp.outer(ratios, ratios), ratios * projected / sigma
 
 
 def cholesky(matrix: Array) -> Array:

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from dataclasses import field
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
@@ -137,6 +138,19 @@ def compiled(function: Callable[..., Any], static: tuple[int, ...] = ()) -> Call
     return jax.jit(traced, static_argnums=static, compiler_options=_UNSPLIT_LOOPS)
 
 
+def as_pytree(part: Item) -> Item:
+    """Let compiled code take a dataclass of the user's own, whether or not they registered it."""
+    if jax.tree_util.treedef_is_leaf(jax.tree.structure(part)):
+        with suppress(ValueError):
+            jax.tree_util.register_dataclass(type(part))
+    return part
+
+
+def static(default: Any = None) -> Any:
+    """A dataclass field that shapes the compiled code, unlike a hyperparameter."""
+    return field(default=default, metadata={"static": True})
+
+
 def to_numpy(tree: Any) -> Any:
     return jax.tree.map(np.asarray, tree)
 
@@ -203,6 +217,13 @@ def pad_rows(array: Array, size: int, value: float = 0.0) -> np.ndarray:
 def repeat_last_row(array: np.ndarray, size: int | None = None) -> np.ndarray:
     """Pad with copies of a real row, which any formula can take. By default to `padded_size`."""
     return array[np.minimum(np.arange(size or padded_size(len(array))), len(array) - 1)]
+
+
+def padded_rows(rows: np.ndarray) -> np.ndarray:
+    """New rows, padded to one of very few sizes, since their number varies from call to call."""
+    return repeat_last_row(
+        rows, next((size for size in (32, 256, 1024) if len(rows) <= size), None)
+    )
 
 
 def row_blocks(rows: int, size: int) -> list[slice]:

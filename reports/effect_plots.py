@@ -26,7 +26,7 @@ def plot_coefficients(fit: Fitted, prob: float = 0.95) -> "Plot":
     if "coef" not in fit.sampled.posterior or not columns:
         raise InputError("The model has no coefficients.")
     frame = fit.summary(prob).loc[[f"coef[{name}]" for name in columns], ["mean", "lower", "upper"]]
-    frame = frame.set_axis(columns).mul(fit.rows.X.std(axis=0), axis=0)
+    frame = frame.set_axis(columns).mul(fit.column_sds, axis=0)
     frame = frame.sort_values("mean", key=np.abs, ascending=False)[:MAX_BARS]
     caption = (
         f"Each dot is a posterior mean and each line a {100 * prob:g}% interval, multiplied by the "
@@ -55,9 +55,10 @@ def plot_relevance(fit: Fitted, prob: float = 0.95) -> "Plot":
 
 def _draw_rows(axes: "Axes", fit: Fitted, name: str) -> None:
     """The data, where they can be compared with the curve because nothing else varies."""
-    inputs, columns, rows = fit.encoding.inputs, fit.encoding.columns, fit.rows
-    if len(inputs) > 1 or name not in columns:
+    inputs, columns = fit.encoding.inputs, fit.encoding.columns
+    if len(inputs) > 1 or name not in columns or not fit.has_rows:
         return
+    rows = fit.rows
     some = canvas.thinned(len(rows.y))
     x = rows.X[some, columns.index(name)]
     y = rows.y if rows.exposure is None else rows.y / rows.exposure

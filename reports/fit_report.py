@@ -1,6 +1,7 @@
 """What the report on one fit says, section by section."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 
@@ -35,10 +36,13 @@ def _model(fit: Fitted) -> Iterator[Block]:
 def _posterior(fit: Fitted) -> Iterator[Block]:
     inputs = fit.encoding.inputs
     if inputs and "coef" in fit.sampled.posterior:
-        yield Picture.of("Coefficients", effect_plots.plot_coefficients(fit))
+        # A fit that was saved without its data may have no sds to scale these by.
+        with suppress(InputError):
+            yield Picture.of("Coefficients", effect_plots.plot_coefficients(fit))
     yield from _parameter_table(fit.summary().drop(columns="median"))
     if len(inputs) > 1:
-        yield Picture.of("Relevance", effect_plots.plot_relevance(fit))
+        with suppress(InputError):
+            yield Picture.of("Relevance", effect_plots.plot_relevance(fit))
     if inputs:
         yield Picture.of("The fitted function", effect_plots.plot_effects(fit))
 
@@ -107,12 +111,17 @@ def _leave_one_out(fit: Fitted) -> Iterator[Block]:
 
 
 def _prior_sensitivity(fit: Fitted) -> Iterator[Block]:
+    said = fit.compare_map().attrs
+    if "prior_finding" in said:
+        yield Text(said["prior_finding"])
     sensitivity = prior_sensitivity(fit)
     moved = sensitivity.index[sensitivity > THRESHOLD]
     finding = (
         f"The priors have a say in {len(moved)} of {len(sensitivity)} parameters, and the most "
         f"sensitive is {moved[0]}: check that they state what you believe."
         if len(moved)
+        else "A small change in the strength of the outermost priors would not undo that."
+        if said.get("moved")
         else "No parameter is sensitive to a small change in the strength of the priors."
     )
     yield Text(

@@ -10,12 +10,19 @@ from priorly.inference import Loo, Sampled, Verdict
 
 
 class Fitted(Protocol):
-    encoding: Any
-    rows: Any
-    num_rows: int
     sampled: Sampled
     seed: int
 
+    @property
+    def encoding(self) -> Any: ...
+    @property
+    def has_rows(self) -> bool: ...
+    @property
+    def rows(self) -> Any: ...
+    @property
+    def num_rows(self) -> int: ...
+    @property
+    def column_sds(self) -> np.ndarray: ...
     @property
     def title(self) -> str: ...
     @property

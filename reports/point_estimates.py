@@ -10,6 +10,7 @@ Values = Mapping[str, float]
 
 WIDTH_ROW = "interval width for the mean"
 LOO_ROW = "leave-one-out log density a row"
+MATERIAL_SHIFT = 0.25  # in posterior sds
 
 
 def _beside(summary: pd.DataFrame, mle: Values, mode: Values) -> pd.DataFrame:
@@ -37,29 +38,33 @@ def _listed(names: pd.Index) -> str:
     return ", ".join(names[:4]) + (f" and {len(names) - 4} more" if len(names) > 4 else "")
 
 
-def _linear_method(facts: dict[str, Any], point: str) -> str:
-    if facts["family"] == "horseshoe":
-        return "The horseshoe has no MAP: its density is infinite at zero."
-    if facts["family"] == "flat":
-        return "The MAP is least squares."
-    inputs = "standardised inputs" if facts["standardized"] else "the inputs as they are"
+def _moved(coefficients: pd.DataFrame) -> pd.Series:
+    """In posterior sds, how far the prior moves each coefficient that it moves materially."""
+    sd = coefficients["sd"].where(coefficients["sd"] > 0)
+    shift = (coefficients["mean"] - coefficients["mle"]).abs() / sd
+    # A skewed likelihood parts the mean from the mode too, which is not the prior's doing.
+    is_skew = (coefficients["map"] - coefficients["mle"]).abs() / sd < MATERIAL_SHIFT / 3
+    return shift[(shift > MATERIAL_SHIFT) & ~is_skew].sort_values(ascending=False)
+
+
+def _prior_finding(coefficients: pd.DataFrame) -> str:
+    if coefficients["mle"].isna().all():
+        return "Without a maximum likelihood to compare with, assume that the prior matters."
+    if (moved := _moved(coefficients)).empty:
+        return "The prior moves no coefficient materially from its maximum likelihood."
+    most = coefficients.loc[moved.index[0]]
+    others = f" It also moves {_listed(moved.index[1:])}." if len(moved) > 1 else ""
     return (
-        f"The MAP is {point} on {inputs}, with scikit-learn's alpha = {facts['alpha']:.6g}, at "
-        f"sigma = {facts['sigma']:.4g} and scale = {facts['scale']:.4g} (posterior medians, "
-        "where inferred)."
+        f"The prior matters: it moves {moved.index[0]} from {most['mle']:.4g} (maximum likelihood) "
+        f"to {most['mean']:.4g}, which is {moved.iloc[0]:.1f} posterior sds.{others}"
     )
 
 
-def _linear_findings(coefficients: pd.DataFrame, family: str, point: str) -> Iterator[str]:
-    if coefficients.empty:
-        yield "The model has no coefficients for a prior to change."
-        return
+def _linear_findings(coefficients: pd.DataFrame, point: str) -> Iterator[str]:
     yield _largest_gap(coefficients, point)
     if len(zeroed := coefficients.index[coefficients["zeroed"]]):
-        yield f"The lasso sets {_listed(zeroed)} to exactly zero, and the posterior does not."
-    halved = coefficients.index[coefficients["mean"].abs() < coefficients["mle"].abs() / 2]
-    if family == "horseshoe" and len(halved):
-        yield f"The horseshoe shrinks {_listed(halved)} to under half of least squares."
+        names = _listed(zeroed)
+        yield f"{point.capitalize()} sets {names} to exactly zero, and the posterior does not."
     signed = int(((coefficients["lower"] > 0) | (coefficients["upper"] < 0)).sum())
     if len(coefficients) == 1:
         yield f"The coefficient's interval {'excludes' if signed else 'includes'} zero."
@@ -70,13 +75,23 @@ def _linear_findings(coefficients: pd.DataFrame, family: str, point: str) -> Ite
 def linear_comparison(
     summary: pd.DataFrame, mle: Values, mode: Values, facts: dict[str, Any]
 ) -> pd.DataFrame:
-    """`facts` has `family` and `standardized`, and the MAP's `sigma`, `scale` and `alpha`."""
-    frame, family = _beside(summary, mle, mode), facts["family"]
-    frame["zeroed"] = (frame["map"] == 0) & (frame["sd"] > 0) & (family == "laplace")
-    point = {"gaussian": "ridge regression", "laplace": "the lasso"}.get(family, "least squares")
-    method = _linear_method(facts, point) + " Least squares has no unique solution." * (not mle)
-    findings = _linear_findings(frame[frame.index.str.startswith("coef[")], family, point)
-    frame.attrs = facts | {"method": method, "finding": " ".join(filter(None, findings))}
+    """`facts` has the MAP's `method` in words and its name as `point`, and goes into `attrs`.
+
+    `attrs["moved"]` lists the coefficients that the prior moves materially.
+    """
+    frame = _beside(summary, mle, mode)
+    is_coef = frame.index.str.startswith("coef[")
+    frame["zeroed"] = (frame["map"] == 0) & (frame["sd"] > 0) & (frame["mle"] != 0) & is_coef
+    coefficients, prior = frame[is_coef], "The model has no coefficients for a prior to change."
+    findings: list[str] = []
+    if is_coef.any():
+        prior = _prior_finding(coefficients)
+        findings = list(_linear_findings(coefficients, facts.get("point", "the MAP")))
+    frame.attrs = facts | {
+        "finding": " ".join(filter(None, [prior, *findings])),
+        "prior_finding": prior,
+        "moved": list(_moved(coefficients).index),
+    }
     return frame
 
 
@@ -98,22 +113,12 @@ def gp_comparison(
     summary: pd.DataFrame,
     tuned: Mapping[str, Values],
     scores: Mapping[str, tuple[float, float]],
-    likelihood: str,
+    method: str,
 ) -> pd.DataFrame:
     """`scores` has an interval width and a leave-one-out density for each column of the result."""
     frame = _beside(summary, tuned.get("mle", {}), tuned.get("map", {}))
     frame = pd.concat([frame, pd.DataFrame(scores, index=[WIDTH_ROW, LOO_ROW])])
     frame = frame.rename_axis("parameter")
-    method = "The Student-t likelihood has no marginal likelihood to tune."
     finding = "There is no tuned GP to compare this one with."
-    if tuned:
-        finding = _gp_finding(frame)
-        method = (
-            "The tuned GPs hold their hyperparameters at the maximum likelihood (mle) or the "
-            "posterior's mode (map). Tuning saw every row, which flatters their leave-one-out "
-            "density."
-        )
-        if likelihood != "gaussian":
-            method += " Their marginal likelihood is that of expectation propagation."
-    frame.attrs = {"method": method, "finding": finding.strip()}
+    frame.attrs = {"method": method, "finding": _gp_finding(frame).strip() if tuned else finding}
     return frame

@@ -127,8 +127,8 @@ def _median_milliseconds(call):
 def _density_row(priors, rows):
     X, y = datasets.smooth_function(rows, 8)
     process = models.Process(priors, models.Observed.of(X, y, np.ones(rows)))
-    model = jax.device_put(models.FlatModel(models.collapsed_gp_model, process))
-    density, position = jax.jit(models.FlatModel.log_density), jax.numpy.zeros(8 + 3)
+    model = jax.device_put(models.Density(models.collapsed_gp_model, process))
+    density, position = jax.jit(models.Density.log_density), jax.numpy.zeros(8 + 3)
     matrix = np.asfortranarray(priorly.kernels.Matern(lengthscale=1, amplitude=1)(X) + np.eye(rows))
     ours = _median_milliseconds(lambda: density(model, position).block_until_ready())
     bare = _median_milliseconds(lambda: lapack.dpotrf(matrix, lower=True, clean=False))

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from priorly import inference, models, optuna, reports, sklearn
     from priorly.cache import enable_compilation_cache
-    from priorly.calibration import calibrate
     from priorly.closed_forms import exact, map_estimate, max_likelihood
-    from priorly.comparison import compare, compare_samplers
-    from priorly.cross_validation import cross_validate
-    from priorly.fitting import fit
+    from priorly.evaluation.calibration import calibrate
+    from priorly.evaluation.comparison import compare
+    from priorly.evaluation.cross_validation import cross_validate
+    from priorly.evaluation.sampler_comparison import compare_samplers
+    from priorly.fitting import fit, load
     from priorly.models import GP, InputError, Linear, kernels, likelihoods, priors
     from priorly.optimize import (
         Choice,
@@ -29,8 +30,7 @@ if TYPE_CHECKING:
         recommend,
         suggest,
     )
-    from priorly.result import FailedChecksWarning, Fit
-    from priorly.saving import load
+    from priorly.results.fit import FailedChecksWarning, Fit
     from priorly.simulation import numpyro_model, sample_prior
 
 __version__ = "0.1.0"
@@ -38,11 +38,12 @@ __version__ = "0.1.0"
 _SUBMODULES = ("inference", "models", "optuna", "reports", "sklearn")
 _NAMES = {
     "cache": ("enable_compilation_cache",),
-    "calibration": ("calibrate",),
+    "evaluation.calibration": ("calibrate",),
     "closed_forms": ("exact", "map_estimate", "max_likelihood"),
-    "comparison": ("compare", "compare_samplers"),
-    "cross_validation": ("cross_validate",),
-    "fitting": ("fit",),
+    "evaluation.comparison": ("compare",),
+    "evaluation.sampler_comparison": ("compare_samplers",),
+    "evaluation.cross_validation": ("cross_validate",),
+    "fitting": ("fit", "load"),
     "models": ("GP", "InputError", "Linear", "kernels", "likelihoods", "priors"),
     "optimize": (
         "Choice",
@@ -58,8 +59,7 @@ _NAMES = {
         "recommend",
         "suggest",
     ),
-    "result": ("FailedChecksWarning", "Fit"),
-    "saving": ("load",),
+    "results.fit": ("FailedChecksWarning", "Fit"),
     "simulation": ("numpyro_model", "sample_prior"),
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names}

@@ -1,15 +1,15 @@
-"""`fit`: from a model and a table to a checked posterior."""
+"""`fit`: from a model and a table to a checked posterior. `load`: from a file to the same."""
 
+from os import PathLike
 from typing import Any
 
 from priorly.inference import Settings, as_sampler
 from priorly.models import GP, InputError, Linear, numerics
 
-from .gp_fit import GPFit
-from .linear_fit import LinearFit
-from .problems import GPProblem, linear_problem, require_model
+from .binding import Problem, require_spec
 from .progress import progress_bar
-from .result import warn_if_failed
+from .results.fit import Fit, warn_if_failed
+from .storage.files import read
 
 
 @numerics()
@@ -28,8 +28,8 @@ def fit(
     weights: Any = None,
     exposure: Any = None,
     scheduler: str | None = None,
-) -> Any:
-    """Sample a model's posterior and check the draws. Returns a `Fit`.
+) -> Fit:
+    """Sample a model's posterior and check the draws.
 
     Args:
         model: a `Linear` or a `GP`.
@@ -44,7 +44,7 @@ def fit(
         exposure: for counts, what each row's rate is multiplied by.
         scheduler: the address of a Dask cluster that should read and summarise the file.
     """
-    require_model(model)
+    require_spec(model)
     if y is None:
         raise InputError(
             "Give a formula such as 'y ~ .', or the response's values, after the data."
@@ -52,11 +52,11 @@ def fit(
     options = {"missing": missing, "weights": weights, "exposure": exposure}
     with progress_bar(progress) as show:
         settings = Settings(as_sampler(sampler), num_chains, num_samples, num_warmup, seed, show)
-        if isinstance(model, Linear):
-            table, priors = linear_problem(
-                model, data, y, progress=show, scheduler=scheduler, **options
-            )
-            return warn_if_failed(LinearFit.of(table, priors, settings))
-        if scheduler is not None:
-            raise InputError("A scheduler summarises rows for a linear model. A GP cannot use one.")
-        return warn_if_failed(GPFit.of(model, GPProblem.of(model, data, y, **options), settings))
+        problem = Problem.of(model, data, y, progress=show, scheduler=scheduler, **options)
+        return warn_if_failed(Fit.of(problem, settings))
+
+
+@numerics()
+def load(path: str | PathLike) -> Fit:
+    """Open a fit that `Fit.save` wrote. Nothing in the file is run."""
+    return Fit(*read(path))

@@ -1,7 +1,5 @@
 """The plain NumPyro model, and draws from its prior."""
 
-import functools
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -13,98 +11,99 @@ from priorly.inference import require_count
 from priorly.models import (
     GP,
     Array,
-    FlatModel,
     InputError,
     Linear,
-    LinearPriors,
+    Model,
     Observed,
-    Process,
-    Summary,
-    gp_priors,
+    Values,
     is_improper,
-    latent_gp_model,
-    likelihoods,
     map_rows,
     numerics,
-    plain_gp_model,
-    regression_model,
+    plain_model,
 )
 
-from .problems import GPProblem, design_of, inputs_of, require_model, sizes
+from .binding import Problem, columns_of, encoded, observed, require_roles, require_spec
 
 
-def linear_rows(model: Linear, data: Any, y: Any, **options: Any) -> tuple[LinearPriors, Any]:
-    encoding, rows = prepare(data, y, kind="linear", intercept=model.intercept, **options)
-    summary = Summary.of(rows.X, rows.y, rows.weights)
-    return LinearPriors.of(model, design_of(encoding, summary), summary), rows
+class NumPyroModel:
+    """A model function for NumPyro. With no arguments it observes the fitted rows.
+
+    Given `rows`, which may be anything that `predict` takes, it simulates their response, or
+    observes `y` if that is given too. `eta` and `y` are in the plate "row".
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        self._model, self._encoding = problem.model, problem.encoding
+        self._fitted = observed(problem.rows)
+        self._float32_problems = [term.float32_problem() for term in self._model.terms]
+
+    def __call__(
+        self, rows: Any = None, y: Any = None, *, weights: Any = None, exposure: Any = None
+    ) -> None:
+        if not jax.config.jax_enable_x64 and (
+            problem := next(filter(None, self._float32_problems), "")
+        ):
+            raise InputError(
+                f"{problem} in float32, which is JAX's default. Call numpyro.enable_x64() first."
+            )
+        fitted, roles = self._fitted, {"weights": weights, "exposure": exposure}
+        require_roles(self._model.likelihood, **roles)
+        if rows is None:
+            new = fitted if y is None else fitted._replace(y=y)
+        elif y is None:
+            new = observed(self._encoding.new_rows(rows, **roles))
+        else:
+            new = observed(self._encoding.scored_rows(rows, y, **roles))
+        same = new.X is fitted.X or np.array_equal(new.X, fitted.X)
+        self._model(fitted, new._replace(X=fitted.X) if same else new)
 
 
 @numerics()
-def numpyro_model(model: Linear | GP, data: Any, y: Any, **options: Any) -> Callable[[], None]:
-    """The row-by-row NumPyro model, as a function of no arguments, for stock `MCMC`.
+def numpyro_model(model: Linear | GP, data: Any, y: Any, **options: Any) -> NumPyroModel:
+    """The row-by-row model, for NumPyro's own `MCMC`, `Predictive` and `log_likelihood`.
 
-    Where a default prior meets categories or interactions, its `coef` is for the centred columns
-    that the prior acts on, one for every level.
+    Its sites are the parameters of `fit`, in the same units, and its default priors are those that
+    `fit` would take from these data.
     """
-    require_model(model)
-    if isinstance(model, Linear):
-        priors, rows = linear_rows(model, data, y, **options)
-        return functools.partial(regression_model, priors.on_rows(rows.X, rows.y, sizes(rows)))
-    problem = GPProblem.of(model, data, y, **options)
-    rows = problem.rows
-    process = Process(problem.priors, Observed(rows.X, rows.y, sizes(rows), np.ones(len(rows.y))))
-    is_gaussian = problem.priors.likelihood is likelihoods.Gaussian
-    return functools.partial(plain_gp_model if is_gaussian else latent_gp_model, process)
+    require_spec(model)
+    return NumPyroModel(Problem.on_rows(model, *encoded(model, data, y, **options)))
 
 
-def _prior_draw(plain: FlatModel, seed: Array) -> dict[str, Array]:
-    seeded = handlers.seed(plain.model, jax.random.wrap_key_data(seed, impl="threefry2x32"))
+def _prior_draw(problem: tuple[Model, Observed], seed: Array) -> Values:
+    seeded = handlers.seed(plain_model, jax.random.wrap_key_data(seed, impl="threefry2x32"))
     with handlers.block():
-        sites = handlers.trace(seeded).get_trace(plain.problem)
-    return {name: site["value"] for name, site in sites.items() if not site.get("is_observed")}
+        sites = handlers.trace(seeded).get_trace(problem)
+    return {name: site["value"] for name, site in sites.items() if site["type"] != "plate"}
 
 
-def prior_draws(
-    plain: FlatModel, hypers: dict[str, Any], count: int, seed: int
-) -> dict[str, np.ndarray]:
-    """Of every site of a model whose response is None."""
-    if improper := [name for name, hyper in hypers.items() if is_improper(hyper)]:
+def prior_draws(model: Model, rows: Observed, count: int, seed: int) -> Values:
+    """Of the posterior's variables, `eta` and `y`, and any local scales."""
+    if improper := [name for name, prior in model.priors().items() if is_improper(prior)]:
         raise InputError(
             f"The prior on {improper[0]} is improper, so it has no draws. State a proper one."
         )
+    flat = [name for term in model.terms for name in term.flat_variables()]
+    if "intercept" in flat:
+        raise InputError("The intercept's prior is flat, so it has no draws. Pass intercept=False.")
+    if flat:
+        raise InputError("Coefficients with flat priors have no draws. State a proper prior.")
     seeds = np.random.default_rng(seed).integers(2**32, size=(count, 2), dtype=np.uint32)
-    draws = map_rows(_prior_draw, plain, seeds, cost=1e-4)
-    return {
-        name: each.astype(float) for name, each in draws.items() if name not in ("white", "unit")
-    }
+    draws = map_rows(_prior_draw, (model, rows._replace(y=None)), seeds, cost=1e-4)
+    return {name: each.astype(float) for name, each in draws.items() if name != "surplus"}
 
 
 @numerics()
-def sample_prior(
-    model: Linear | GP, X: Any, *, num_samples: int = 1000, seed: int = 0
-) -> dict[str, np.ndarray]:
+def sample_prior(model: Linear | GP, X: Any, *, num_samples: int = 1000, seed: int = 0) -> Values:
     """Draws of the parameters, the function `f` and the response `y` at the rows of `X`.
 
     Priors must be proper. Defaults are those for a response of mean 0 and sd 1.
     """
-    require_model(model)
+    require_spec(model)
     require_count("num_samples", num_samples, 1)
     if not hasattr(X, "__len__") or isinstance(X, str | dict):
         raise InputError("X must be an array or a dataframe of inputs.")
-    standard = np.arange(len(X)) - (len(X) - 1) / 2
-    standard /= standard.std() or 1.0 if len(X) else 1.0
-    ones = np.ones(len(X))
-    if isinstance(model, GP):
-        encoding, rows = prepare(X, standard, kind="gp")
-        priors = gp_priors(model, inputs_of(encoding, rows.X), None, ones)
-        plain = FlatModel(latent_gp_model, Process(priors, Observed(rows.X, None, ones, ones)))
-        return prior_draws(plain, priors.hyperparameters(), num_samples, seed)
-    if model.intercept:
-        raise InputError("The intercept's prior is flat, so it has no draws. Pass intercept=False.")
-    in_force, rows = linear_rows(model, X, standard)
-    if not in_force.penalized.all():
-        raise InputError("Coefficients with flat priors have no draws. State a proper prior.")
-    plain = FlatModel(regression_model, in_force.on_rows(rows.X, None, ones))
-    draws = prior_draws(plain, in_force.scales.stated(), num_samples, seed)
-    coef = draws["coef"] @ in_force.basis.T
-    return draws | {"coef": coef, "f": coef @ rows.X.T}
+    encoding, rows = prepare(X, np.zeros(len(X)), kind=model.kind, intercept=model.intercept)
+    design = observed(rows)._replace(y=None)
+    bound, _ = model.bind(columns_of(encoding), design, model.summary_of(design))
+    draws = prior_draws(bound, design, num_samples, seed)
+    return {"f" if name == "eta" else name: each for name, each in draws.items()}

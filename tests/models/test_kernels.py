@@ -14,7 +14,7 @@ from sklearn.gaussian_process import kernels as sk
 
 import priorly
 from priorly import GP, Linear, priors
-from priorly.models import FlatModel, GPPredictor, collapsed_gp_model, numerics
+from priorly.models import Density, GPPredictor, collapsed_gp_model, numerics
 from priorly.models.bessel import matern_correlation
 from priorly.models.kernels import (
     DotProduct,
@@ -146,7 +146,7 @@ def test_a_predictions_gradient_at_a_training_point(nu):
 def test_collapsed_density_and_gradient_equal_the_plain_models(rows, columns):
     X, y = wave(rows, columns)
     model = GP(Matern(lengthscale=dist.LogNormal()), mean=0.3)
-    collapsed = FlatModel(collapsed_gp_model, GPProblem.of(model, X, y).exact_process())
+    collapsed = Density(collapsed_gp_model, GPProblem.of(model, X, y).exact_process())
     plain, position = priorly.numpyro_model(model, X, y), np.linspace(-1, 0, columns + 2)
 
     def plain_density(position):

@@ -10,7 +10,7 @@ import pytest
 from scipy import optimize, stats
 from scipy.spatial.distance import cdist
 
-from priorly.models import FlatModel, numerics
+from priorly.models import Density, numerics
 from priorly.optimize import Limit, Real
 from priorly.optimize.acquisition.fronts import on_front, open_boxes
 from priorly.optimize.acquisition.improvement import log_expected_improvement
@@ -100,7 +100,7 @@ def acquisition_of(positions, kind="ei", history=HISTORY, seed=0):
 
 def test_the_density_equals_the_dense_one():
     positions = from_prior(5, np.random.default_rng(0))
-    density = jax.jit(FlatModel(model, DATA).log_density)
+    density = jax.jit(Density(model, DATA).log_density)
     expected = Dense(positions).log_density()
     np.testing.assert_allclose([density(each) for each in positions], expected, rtol=1e-7)
 

@@ -23,12 +23,12 @@ Data = Annotated[
 ]
 Formula = Annotated[str, typer.Argument(help="Such as 'price ~ area + district', or 'y ~ .'.")]
 Model = Annotated[
-    Literal["gaussian", "laplace", "horseshoe", "flat", "gp"],
+    Literal["default", "weak", "gaussian", "laplace", "horseshoe", "flat", "gp"],
     typer.Option(help="A linear model with this prior, or a Gaussian process."),
 ]
 Likelihood = Annotated[
     Literal["gaussian", "bernoulli", "poisson", "student_t"],
-    typer.Option(help="For a Gaussian process."),
+    typer.Option(help="How the response is observed."),
 ]
 Sampler = Annotated[
     str, typer.Option(help="auto, nuts, elliptical, gibbs, metropolis, surrogate or exact.")
@@ -41,15 +41,15 @@ Report = Annotated[Path | None, typer.Option(help="Write an HTML report here.")]
 def _model(name: str, likelihood: str, approximation: str = "auto") -> Any:
     if name == "gp":
         return priorly.GP(likelihood=likelihood, approximation=approximation)
-    if likelihood != "gaussian" or approximation != "auto":
-        raise priorly.InputError("--likelihood and --approximation need --model gp.")
-    return priorly.Linear(name)
+    if approximation != "auto":
+        raise priorly.InputError("--approximation needs --model gp.")
+    return priorly.Linear(None if name == "default" else name, likelihood=likelihood)
 
 
 def fit(
     data: Data,
     formula: Formula,
-    model: Model = "gaussian",
+    model: Model = "default",
     out: Annotated[Path | None, typer.Option(help="Save the fit here, as netCDF.")] = None,
     report: Report = None,
     json: Json = False,
@@ -114,7 +114,7 @@ def fit(
 def samplers(
     data: Data,
     formula: Formula,
-    model: Model = "gaussian",
+    model: Model = "default",
     likelihood: Likelihood = "gaussian",
     report: Report = None,
     json: Json = False,
@@ -133,7 +133,7 @@ def samplers(
 def calibrate(
     data: Data,
     formula: Formula,
-    model: Model = "gaussian",
+    model: Model = "default",
     likelihood: Likelihood = "gaussian",
     sampler: Sampler = "auto",
     replicates: int = 300,

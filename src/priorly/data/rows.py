@@ -1,9 +1,11 @@
 """Encoded rows, and uniform samples of rows that do not depend on how a table is chunked."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+
+_ARRAYS = ("X", "y", "weights", "exposure")
 
 
 @dataclass(frozen=True)
@@ -15,6 +17,19 @@ class Rows:
     weights: np.ndarray | None = None
     exposure: np.ndarray | None = None
     dropped: int = 0
+
+    def at(self, chosen: slice | np.ndarray) -> "Rows":
+        arrays = {name: getattr(self, name) for name in _ARRAYS}
+        return replace(self, **{k: each[chosen] for k, each in arrays.items() if each is not None})
+
+    def joined(self, other: "Rows") -> "Rows":
+        """These rows and then the others. A role that only one side has is 1 on the other."""
+        arrays = {}
+        for name in _ARRAYS:
+            sides = [(getattr(rows, name), np.ones(len(rows.y))) for rows in (self, other)]
+            if any(own is not None for own, _ in sides):
+                arrays[name] = np.concatenate([ones if own is None else own for own, ones in sides])
+        return replace(self, **arrays, dropped=self.dropped + other.dropped)
 
 
 @dataclass(frozen=True)

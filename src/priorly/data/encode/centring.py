@@ -27,7 +27,7 @@ _ONE: frozenset[Atom] = frozenset()
 class PriorBasis:
     """The columns `[1, X] @ matrix`, and the formula's term that each belongs to."""
 
-    matrix: np.ndarray
+    matrix: np.ndarray | sparse.csc_array
     terms: tuple[str, ...]
 
 
@@ -38,7 +38,9 @@ def prior_basis(
     columns, intercept = design.columns, design.schema.formula.intercept
     if design.schema.is_plain or design.schema.model == "gp" or not columns:
         terms = tuple(term_name(column.term) for column in columns)
-        return PriorBasis(np.eye(len(columns) + 1, len(columns), -1), terms)
+        return PriorBasis(
+            sparse.eye_array(len(columns) + 1, len(columns), k=-1, format="csc"), terms
+        )
 
     own = [_multiply(_atom(design, atom) for atom in column.atoms) for column in columns]
     model = [{_ONE: 1.0}] * intercept + own

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from priorly.inference import UNIFORMS_PER_SLICE, Point, climb, slice_line
-from priorly.models import Array, FlatModel, compiled
+from priorly.models import Array, Density, compiled
 
 from . import laplace
 from .observations import Hyperparameters, Observations
@@ -24,7 +24,7 @@ REACH = 5.0
 @compiled
 def _slice_along(data: Observations, start: Array, directions: Array, uniforms: Array) -> Array:
     """The position after a slice step along each direction in turn. The first must be zero."""
-    target = FlatModel(model, data)
+    target = Density(model, data)
 
     def evaluate(position: Array) -> Point:
         return Point(position, target.log_density(position))
@@ -63,7 +63,7 @@ def sampled(
 
 @compiled
 def _value_and_gradient(data: Observations, position: Array) -> tuple[Array, Array]:
-    return jax.value_and_grad(FlatModel(model, data).log_density)(position)
+    return jax.value_and_grad(Density(model, data).log_density)(position)
 
 
 def estimated(data: Observations, start: np.ndarray | None, flat_priors: bool) -> np.ndarray:

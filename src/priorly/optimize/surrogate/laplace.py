@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from priorly.inference import UNIFORMS_PER_SLICE, Point, slice_ellipse
-from priorly.models import Array, FlatModel, compiled, gaussian, to_numpy
+from priorly.models import Array, Density, compiled, gaussian, to_numpy
 
 from .observations import MOST_LEARNING_ROWS, Hyperparameters, Observations
 from .process import CORRELATION, Process, model
@@ -47,7 +47,7 @@ def _information(data: Observations, position: Array) -> Array:
 
 @compiled
 def _expansion(data: Observations, position: Array) -> tuple[Array, Array, Array]:
-    value, gradient = jax.value_and_grad(FlatModel(model, data).log_density)(position)
+    value, gradient = jax.value_and_grad(Density(model, data).log_density)(position)
     return value, gradient, _information(data, position) + jnp.diag(data.prior_sd**-2)
 
 
@@ -79,7 +79,7 @@ def _slice_around(
 ) -> Point:
     def evaluate(position: Array) -> Point:
         guide = (position - mode) @ precision @ (position - mode) / 2
-        return Point(position, FlatModel(model, data).log_density(position) + guide)
+        return Point(position, Density(model, data).log_density(position) + guide)
 
     return slice_ellipse(evaluate, start, mode, deviation, uniforms)[0]
 

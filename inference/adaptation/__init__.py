@@ -1,0 +1,1 @@
+"""What is learned about a posterior before it is sampled."""

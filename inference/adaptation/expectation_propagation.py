@@ -1,0 +1,108 @@
+"""Gaussian pseudo-data for a latent GP's observations, by expectation propagation.
+
+As in chapter 3 of Rasmussen and Williams, "Gaussian processes for machine learning".
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from priorly.models import (
+    Array,
+    Density,
+    GPPosterior,
+    Model,
+    PseudoData,
+    collapsed_gp_model,
+    compiled,
+    in_threads,
+    to_numpy,
+)
+
+from .modes import Mode, value_and_gradient
+
+
+@compiled
+def _refined(
+    process: GPPosterior, pseudo: PseudoData, position: Array, rounds: Array
+) -> PseudoData:
+    model, data = process
+    kernel, values = process.at(Density(Model.sample_hyperparameters, model).values(position))
+
+    def refine(_: int, pseudo: PseudoData) -> PseudoData:
+        others = data.on_pseudo_data(pseudo).leave_one_out(kernel, values)
+        new = model.likelihood.refined(
+            others.mean, others.spread, data.y, data.size, pseudo, values
+        )
+        usable = (data.real > 0) & jnp.isfinite(new.value * new.variance)
+        return jax.tree.map(lambda a, b: jnp.where(usable, a, b), new, pseudo)
+
+    return jax.lax.fori_loop(0, rounds, refine, pseudo)
+
+
+def refined_pseudo_data(
+    process: GPPosterior, pseudo: PseudoData, position: np.ndarray, rounds: int
+) -> PseudoData:
+    """At the hyperparameters of one unconstrained position."""
+    if process.model.likelihood.is_gaussian:
+        return pseudo
+    return to_numpy(_refined(process, pseudo, position, rounds))
+
+
+class MovingPseudoData(NamedTuple):
+    """Pseudo-data that follow the hyperparameters.
+
+    Separable classes need this: their function grows with the amplitude, and fixed ones would
+    pin both.
+    """
+
+    centre: Array
+    reach: Array
+    pseudo: PseudoData
+    value_slopes: Array
+    log_sd_slopes: Array
+
+    def at(self, position: Array) -> PseudoData:
+        # Smooth bounds keep far positions from extrapolating wildly.
+        shift = self.reach * jnp.tanh((position - self.centre) / self.reach)
+        log_sd = 3 * jnp.tanh(self.log_sd_slopes @ shift / 3)
+        value = self.pseudo.value + self.value_slopes @ shift * jnp.exp(log_sd / 2)
+        return PseudoData(value, self.pseudo.variance * jnp.exp(2 * log_sd))
+
+
+def on_pseudo_data(process: GPPosterior, pseudo: PseudoData) -> GPPosterior:
+    return GPPosterior(process.model, process.data.on_pseudo_data(pseudo))
+
+
+def follow_hyperparameters(
+    process: GPPosterior, pseudo: PseudoData, mode: Mode
+) -> tuple[MovingPseudoData, Mode]:
+    """Refit the pseudo-data one sd either side of the mode, along each of its axes.
+
+    Also corrects the mode's covariance, which fixed pseudo-data make too small.
+    """
+    size, root = len(mode.position), np.linalg.cholesky(mode.covariance)
+    reach = 12 * np.sqrt(mode.covariance.diagonal())
+    if not size or process.model.likelihood.is_gaussian:
+        still = np.zeros((len(pseudo.value), size))
+        return MovingPseudoData(mode.position, reach, pseudo, still, still), mode
+
+    def refit(position: np.ndarray) -> tuple[np.ndarray, ...]:
+        own = refined_pseudo_data(process, pseudo, position, 8)
+        model = Density(collapsed_gp_model, on_pseudo_data(process, own))
+        return own.value, np.log(own.variance) / 2, to_numpy(value_and_gradient(model, position))[1]
+
+    found = in_threads(refit, mode.position + np.vstack([root.T, -root.T]))
+    value, log_sd, gradient = (
+        np.nan_to_num(np.subtract(*np.split(np.array(each), 2)).T / 2)
+        for each in zip(*found, strict=True)
+    )
+    curvature = -root.T @ gradient
+    values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
+    wider = root @ vectors / np.sqrt(np.clip(values, 0.1, 1.5))
+    slopes = (np.linalg.solve(root.T, each.T).T for each in (value, log_sd))
+    return MovingPseudoData(mode.position, reach, pseudo, *slopes), mode._replace(
+        covariance=wider @ wider.T
+    )

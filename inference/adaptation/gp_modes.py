@@ -1,0 +1,129 @@
+"""A GP's hyperparameters at a point: the posterior's modes, the MAP and the maximum likelihood."""
+
+from dataclasses import dataclass, field
+
+import jax
+import numpy as np
+
+from priorly.models import (
+    Array,
+    Density,
+    GPPosterior,
+    InputError,
+    Model,
+    PseudoData,
+    collapsed_gp_model,
+    compiled,
+    in_threads,
+    to_numpy,
+)
+
+from .expectation_propagation import on_pseudo_data, refined_pseudo_data
+from .modes import Mode, climb, find_modes, value_and_gradient
+from .starts import Starts
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class _PointObjective:
+    """The marginal likelihood, alone or times the prior. A mode carries no Jacobian."""
+
+    process: GPPosterior
+    with_prior: bool = field(metadata={"static": True})
+
+    def log_density(self, position: Array) -> Array:
+        log_prior, values = Density(Model.sample_hyperparameters, self.process.model).evaluate(
+            position, False
+        )
+        return self.process.log_evidence(values) + (log_prior if self.with_prior else 0.0)
+
+
+@compiled
+def _values(model: Model, position: Array) -> dict[str, Array]:
+    return Density(Model.sample_hyperparameters, model).values(position)
+
+
+def values_at(model: Model, position: np.ndarray) -> dict[str, np.ndarray]:
+    return to_numpy(_values(model, position))
+
+
+def as_draws(values: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    return {name: each[None] for name, each in values.items()}
+
+
+def _ascend(
+    objective: object, start: np.ndarray, units: np.ndarray, tolerance: float
+) -> tuple[np.ndarray, float]:
+    if not len(start):
+        return start, 0.0
+
+    def density(scaled: np.ndarray) -> tuple[Array, Array]:
+        value, gradient = to_numpy(value_and_gradient(objective, scaled * units))
+        return value, gradient * units
+
+    scaled, value = climb(density, start / units, tolerance=tolerance)
+    return scaled * units, value
+
+
+def fit_pseudo_data(
+    process: GPPosterior, starts: Starts, with_prior: bool | None = None
+) -> PseudoData:
+    """Gaussian pseudo-data for the observations, by expectation propagation at the best
+    hyperparameters under them: the posterior's mode, or with `with_prior` a point estimate."""
+    likelihood, data = process.model.likelihood, process.data
+    pseudo = likelihood.pseudo_data(data.y, data.size)
+    if likelihood.is_gaussian:
+        return pseudo
+    position = starts.centre
+    for _ in range(12):
+        pseudo = refined_pseudo_data(process, pseudo, position, 4)
+        gaussian = on_pseudo_data(process, pseudo)
+        objective = (
+            Density(collapsed_gp_model, gaussian)
+            if with_prior is None
+            else _PointObjective(gaussian, with_prior)
+        )
+        previous, (position, _) = position, _ascend(objective, position, starts.scale, 0.03)
+        if np.all(np.abs(position - previous) < 0.02 * starts.scale):
+            break
+    return refined_pseudo_data(process, pseudo, position, 8)
+
+
+def modes_from(process: GPPosterior, starts: Starts, points: np.ndarray) -> list[Mode]:
+    modes = find_modes(Density(collapsed_gp_model, process), points, starts.scale)
+    if not modes:
+        raise InputError("The data are impossible under the stated priors. Check their units.")
+    return modes
+
+
+def posterior_modes(process: GPPosterior, starts: Starts, rng: np.random.Generator) -> list[Mode]:
+    """For Gaussian noise."""
+    if not len(starts.centre):
+        return [Mode(starts.centre, 0.0, np.zeros((0, 0)))]
+    return modes_from(process, starts, starts.everywhere(process, rng))
+
+
+def modes_near(process: GPPosterior, starts: Starts, earlier: list[Mode]) -> list[Mode]:
+    """Where the modes of a similar posterior have moved to."""
+    return modes_from(process, starts, np.array([mode.position for mode in earlier]))
+
+
+def tune(
+    process: GPPosterior, starts: Starts, with_prior: bool, also: np.ndarray | None = None
+) -> tuple[dict[str, np.ndarray], GPPosterior]:
+    """The MAP or the maximum likelihood: the best of many climbs, one from the position `also`.
+
+    Other likelihoods are tuned on the marginal likelihood of expectation propagation, whose
+    pseudo-data are then in the posterior that is returned.
+    """
+    if not process.model.likelihood.is_gaussian:
+        process = on_pseudo_data(process, fit_pseudo_data(process, starts, with_prior))
+    objective = jax.device_put(_PointObjective(process, with_prior))
+    position = starts.centre
+    if len(position):
+        points = starts.everywhere(process, np.random.default_rng(0))
+        if also is not None:
+            points = np.vstack([also, points[: 1 if process.data.cost > 5e-3 else None]])
+        ends = in_threads(lambda start: _ascend(objective, start, starts.scale, 0.02), points)
+        position, _ = _ascend(objective, max(ends, key=lambda end: end[1])[0], starts.scale, 1e-5)
+    return values_at(process.model, position), process

@@ -1,0 +1,1 @@
+"""A GP on many rows: choosing an approximation, sizing it and testing it."""

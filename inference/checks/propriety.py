@@ -1,0 +1,51 @@
+"""Whether coefficients with flat priors have a posterior, where no closed form would tell."""
+
+import numpy as np
+from scipy import optimize
+
+from priorly.models import Coefficients, InputError, Labels, Model, Observed
+
+
+def separating_weight(X: np.ndarray, sides: np.ndarray) -> int | None:
+    """A column along which no row's likelihood ever falls, if some direction is like that.
+
+    `sides` is each row's `Likelihood.unbounded_side`. This is a linear programme.
+    """
+    X = X / np.maximum(np.linalg.norm(X, axis=0), 1e-300) * np.sqrt(len(X))
+    _, singular, directions = np.linalg.svd(np.linalg.qr(X, mode="r"))
+    if len(singular) < X.shape[1] or singular[-1] < 1e-11 * singular[0]:
+        return int(np.argmax(np.abs(directions[-1])))
+    free, held = X[sides != 0] * sides[sides != 0, None], X[sides == 0]
+    if not len(free):
+        return None
+    found = optimize.linprog(
+        -free.sum(axis=0),
+        A_ub=-free,
+        b_ub=np.zeros(len(free)),
+        A_eq=held if len(held) else None,
+        b_eq=np.zeros(len(held)) if len(held) else None,
+        bounds=(-1, 1),
+    )
+    return int(np.argmax(np.abs(found.x))) if found.success and -found.fun > 1e-5 else None
+
+
+def require_proper_coefficients(model: Model, rows: Observed, labels: Labels) -> None:
+    """A proper intercept counts as flat here, since its prior alone would hold such a posterior."""
+    for term in model.terms:
+        if not isinstance(term, Coefficients) or not term.flats:
+            continue
+        X = rows.X[:, : len(term.centre)]
+        if term.intercept is not None:
+            X = X - term.intercept.means
+        X = X @ term.basis.matrix[:, : term.flats]
+        level = np.ones((len(X), term.intercept is not None))
+        found = separating_weight(
+            np.hstack([X, level]), model.likelihood.unbounded_side(*rows[1:3])
+        )
+        if found is not None:
+            names = term.weight_names(labels["coef"])
+            raise InputError(
+                f"Column {names[min(found, term.flats - 1)]!r} separates the responses or repeats "
+                "other columns, so under a flat prior its coefficient has no finite estimate. Use "
+                "a proper prior, such as the default."
+            )

@@ -1,0 +1,1 @@
+"""Moves: each is a pure step, with the noise that it needs."""

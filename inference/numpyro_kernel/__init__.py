@@ -1,0 +1,1 @@
+"""Elliptical slice sampling as a NumPyro kernel, for a model of your own."""

@@ -1,0 +1,23 @@
+"""The one place that looks at a model's structure, and picks how to solve and sample it."""
+
+from priorly.models import Coefficients, GaussianProcess, Labels, Model, Observed, Solver, Summary
+
+from .plans.base import Plan
+from .plans.linear import LinearPlan
+from .plans.process import ProcessPlan
+
+
+def plan(
+    model: Model,
+    rows: Observed,
+    labels: Labels,
+    summary: Summary | None = None,
+    approximation: str | Solver = "auto",
+) -> Plan:
+    """`rows` may be a sample, if `summary` or `approximation` stands for all of them."""
+    structure = tuple(map(type, model.terms))
+    if structure == (Coefficients,) and model.likelihood.is_gaussian and summary is not None:
+        return LinearPlan(model, rows, labels, summary)
+    if structure == (GaussianProcess,):
+        return ProcessPlan(model, rows, labels, approximation)
+    return Plan(model, rows, labels)

@@ -1,0 +1,1 @@
+"""How each structure of model is solved and sampled."""

@@ -1,0 +1,150 @@
+"""What a plan offers, and the last resort, which suits every model."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+from numpyro import handlers
+
+from priorly.models import (
+    Array,
+    Covariance,
+    Density,
+    InputError,
+    Labels,
+    Model,
+    Observed,
+    Predictor,
+    Solver,
+    Values,
+    in_threads,
+    map_rows,
+    plain_model,
+    row_blocks,
+)
+
+from ..chains import Records
+from ..checks.exact import check_scores, site_draws, spaced
+from ..checks.leave_one_out import smoothed_loo
+from ..checks.propriety import require_proper_coefficients
+from ..checks.verdict import Check, Verdict
+from ..driver import Sampled, sample
+from ..options import Settings
+from ..runs.plain import PlainRun, plain_options
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A point estimate. `method` says in words how it was found, and `facts` in numbers.
+
+    `verdict` is that of any draws that it took to find.
+    """
+
+    values: Values
+    predictor: Predictor
+    name: str = "the MAP"
+    method: str = ""
+    facts: Mapping[str, Any] = field(default_factory=dict)
+    verdict: Verdict = Verdict(())
+
+
+class ClosedForm(Protocol):
+    """An exact posterior. `moments` has `mean`, `cov` and whatever else describes it."""
+
+    predictor: Predictor
+
+    def moments(self) -> Mapping[str, Callable[[], Any]]: ...
+
+    def log_evidence(self) -> float: ...
+
+    def covariance(self, X: np.ndarray) -> np.ndarray: ...
+
+    def sample(self, rng: np.random.Generator, count: int) -> Values: ...
+
+
+def _log_likelihood(problem: tuple[Model, Observed], values: Values) -> Array:
+    with handlers.block():
+        site = handlers.trace(handlers.substitute(plain_model, values)).get_trace(problem)["y"]
+    return site["fn"].log_prob(site["value"]).sum()
+
+
+class Plan:
+    """NumPyro's NUTS on the plain model. A subclass is a faster way to the same posterior."""
+
+    samplers: tuple[str, ...] = ("nuts",)
+    # Set by `sample`, if it replaces the rows by something smaller.
+    approximation: Solver | None = None
+
+    def __init__(self, model: Model, rows: Observed, labels: Labels) -> None:
+        self.model, self.rows, self.labels = model, rows, labels
+
+    @property
+    def _gradient_cost(self) -> float:
+        count = len(self.rows.X)
+        dense = 1e-10 * count**3 * len(self.model.row_variables)
+        return 3e-6 + 2e-8 * count + 1e-9 * self.rows.X.size + dense
+
+    def sample(self, settings: Settings) -> Sampled:
+        settings.require_one_of(self.samplers, "this model")
+        require_proper_coefficients(self.model, self.rows, self.labels)
+        density, rng = self.density, np.random.default_rng(settings.seed)
+        options = plain_options(settings.sampler)
+        return sample(
+            PlainRun(density, options, self._gradient_cost, settings.num_chains, rng),
+            self,
+            settings,
+        )
+
+    @property
+    def density(self) -> Density:
+        return Density(plain_model, (self.model, self.rows))
+
+    def posterior(self, records: Records) -> Records:
+        """The variables that the user sees."""
+        return self.model.reported(records)
+
+    def exact_checks(self, records: Records, sampler: str) -> list[Check]:
+        cost = self._gradient_cost
+        sites = spaced(site_draws(records), 4000 if cost < 1e-3 else 400)
+        return [check_scores(self.density, sites, self.labels, cost * (cost > 2e-5))]
+
+    def notes(self, draws: Values) -> tuple[str, ...]:
+        """What the user should know about the computation."""
+        return ()
+
+    def predictor(self, draws: Values, most: int | None = None) -> Predictor:
+        """From pooled draws. Where each is costly it takes `most` of them, or as many as suit."""
+        rows = self.rows
+        solver = Covariance.padded(rows.X, rows.y, rows.size) if self.model.row_variables else None
+        return Predictor.of(self.model, draws, solver)
+
+    def log_likelihood(self, draws: Values) -> np.ndarray:
+        """Of all the rows together, for each draw."""
+        return map_rows(_log_likelihood, (self.model, self.rows), draws, self._gradient_cost)
+
+    def leave_one_out(self, predictor: Predictor, rows: Observed, seed: int) -> tuple[Array, str]:
+        """`Loo`'s three values for each of these fitted rows, and the method in words."""
+        left_out = predictor.left_out(rows)
+
+        def some(block: slice) -> np.ndarray:
+            rng, own = np.random.default_rng([seed, block.start]), rows.at(block)
+            belief = left_out(block)
+            return smoothed_loo(
+                predictor.log_densities(belief, own.y, own.size),
+                predictor.cumulative(rng, belief, own.y, own.size),
+            )
+
+        values = np.hstack(in_threads(some, row_blocks(len(rows.X), 128)))
+        return values, "Pareto-smoothed importance sampling"
+
+    def exact_quantiles(self, probs: np.ndarray) -> np.ndarray | None:
+        """Probabilities by parameters, where they are known."""
+        return None
+
+    def closed_form(self) -> ClosedForm:
+        raise InputError("This model has no closed form. Sample it with priorly.fit.")
+
+    def estimate(self, with_prior: bool, draws: Values | None = None) -> Estimate:
+        """The MAP, or the maximum likelihood. `draws` are the posterior's, if there are any."""
+        raise InputError("This model has no point estimate. Use priorly.fit.")

@@ -1,0 +1,310 @@
+"""A Gaussian process: its modes are found, and its function integrated out or whitened."""
+
+import math
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any, cast
+
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+from scipy import special
+
+from priorly.models import (
+    Array,
+    Covariance,
+    Density,
+    GPPosterior,
+    InputError,
+    Labels,
+    Model,
+    Observed,
+    Predictor,
+    ProcessShare,
+    Solver,
+    Values,
+    collapsed_gp_model,
+    compiled,
+    core_count,
+    gaussian,
+    kernel_of,
+    map_rows,
+    memory_limit,
+    plain_model,
+    require_densities,
+)
+
+from ..adaptation.expectation_propagation import follow_hyperparameters, on_pseudo_data
+from ..adaptation.gp_modes import as_draws, fit_pseudo_data, posterior_modes, tune
+from ..adaptation.mixture import Component
+from ..adaptation.modes import Mode
+from ..adaptation.starts import Starts
+from ..approximation.sampling import needs_approximation, sample_approximate_gp
+from ..chains import Records
+from ..checks.convergence import by_parameter
+from ..checks.exact import check_quantiles, check_scores, map_draws, site_draws, spaced
+from ..checks.verdict import Check, Verdict
+from ..driver import Sampled, sample
+from ..moves.base import Jumps
+from ..moves.jumps import MAX_JUMPING_DIMENSION
+from ..options import NUTS, Auto, Elliptical, Exact, Metropolis, Settings, Surrogate
+from ..runs.density import MAX_MODES, DensityRun, Landscape
+from ..targets.base import Target
+from ..targets.collapsed import CollapsedTarget
+from ..targets.latent import LatentTarget, Stretch
+from .base import Estimate, Plan
+
+# The n × n matrices alive at once while one chain takes a gradient.
+_MATRICES_PER_CHAIN = 12
+
+_log_evidence = compiled(GPPosterior.log_evidence)
+
+
+def _density_gap(process: GPPosterior, values: Values) -> Array:
+    """Between our evidence and NumPyro's multivariate normal."""
+    data, (kernel, values) = process.data, process.at(values)
+    residual = (data.y - values["mean"]) * data.real
+    plain = dist.MultivariateNormal(jnp.zeros(len(residual)), data.covariance(kernel, values))
+    # That sees each padded row as a standard normal value.
+    padding = (1 - data.real).sum() * np.log(2 * np.pi) / 2
+    return process.log_evidence(values) - plain.log_prob(residual) - padding
+
+
+def _components(modes: list[Mode]) -> list[Component]:
+    """Laplace's weights are rough, so each mode that might matter keeps a share."""
+    modes = [mode for mode in modes[:MAX_MODES] if mode.log_mass > modes[0].log_mass - 14]
+    weights = special.softmax([mode.log_mass for mode in modes]) + 0.02
+    weights /= weights.sum()
+    return [
+        Component(w, mode.position, mode.covariance) for w, mode in zip(weights, modes, strict=True)
+    ]
+
+
+class _ClosedForm:
+    def __init__(self, process: GPPosterior, X: np.ndarray) -> None:
+        self._X, self.predictor = X, Predictor.of(process.model, {}, process.data)
+        self._share = cast(ProcessShare, self.predictor.shares[0])
+        self._log_evidence = float(_log_evidence(process, {}))
+        if not np.isfinite(self._log_evidence):
+            raise InputError("The covariance matrix overflows. Check the hyperparameters' units.")
+
+    def quantiles(self, probs: np.ndarray) -> np.ndarray:
+        f = self.predictor.predict(self._X, np.ones(len(self._X)), 0.5, "latent")
+        return f.mean + f.sd * special.ndtri(probs)[:, None]
+
+    def moments(self) -> Mapping[str, Callable[[], Any]]:
+        return {
+            "mean": lambda: self.quantiles(np.array([0.5]))[0],
+            "cov": lambda: self.covariance(self._X),
+        }
+
+    def log_evidence(self) -> float:
+        return self._log_evidence
+
+    def covariance(self, X: np.ndarray) -> np.ndarray:
+        return self._share.joint(X).spread
+
+    def sample(self, rng: np.random.Generator, count: int) -> Values:
+        return {"f": self._share.joint_draws(rng, self._X, count)}
+
+
+class ProcessPlan(Plan):
+    """`approximation` is the kind that the user asked for, or the solver that a fit settled on."""
+
+    def __init__(
+        self, model: Model, rows: Observed, labels: Labels, approximation: str | Solver
+    ) -> None:
+        super().__init__(model, rows, labels)
+        self._kind = approximation if isinstance(approximation, str) else "auto"
+        self.approximation = None if isinstance(approximation, str) else approximation
+
+    @property
+    def samplers(self) -> tuple[str, ...]:  # type: ignore[override]
+        return ("metropolis", "nuts", "elliptical", *("surrogate",) * (self.approximation is None))
+
+    @cached_property
+    def starts(self) -> Starts:
+        return Starts(
+            self.model, self.rows.X, self.model.likelihood.pseudo_data(*self.rows[1:3]).value
+        )
+
+    @property
+    def process(self) -> GPPosterior:
+        is_exact = self.approximation is None
+        return GPPosterior(self.model, self._covariance if is_exact else self.approximation)
+
+    @cached_property
+    def _covariance(self) -> Covariance:
+        return Covariance.padded(*self.rows[:3])
+
+    def _require_memory(self, matrices: int = _MATRICES_PER_CHAIN) -> None:
+        count, memory = len(self.rows.X), memory_limit()
+        needed = 8 * count**2 * matrices * min(core_count(), 4)
+        if self.approximation is None and needed > memory:
+            raise InputError(
+                f"An exact GP on {count:,} rows needs about {needed / 1e9:,.0f} GB, and this "
+                f"process may use {memory / 1e9:.1f}. With Gaussian noise, fit it with "
+                "approximation='auto'. Otherwise use a sample of the rows, or add counts "
+                "up into bins."
+            )
+
+    @property
+    def _is_fixed(self) -> bool:
+        return not self.model.inferred() and self.model.likelihood.is_gaussian
+
+    def sample(self, settings: Settings) -> Sampled:
+        if needs_approximation(self._kind, self.model, len(self.rows.X)):
+
+            def sample_with(solver: Solver | None, modes: list[Mode]) -> Sampled:
+                self.approximation = solver
+                return self._sample(settings, modes)
+
+            return sample_approximate_gp(
+                self._kind, self.model, self.rows, self.starts, self.labels, settings, sample_with
+            )
+        self._require_memory()
+        if not isinstance(settings.sampler, Exact):
+            settings.require_one_of(self.samplers, "a GP")
+            return self._sample(settings)
+        if not self._is_fixed:
+            raise InputError(
+                "A GP has exact draws only with Gaussian noise and every hyperparameter fixed. "
+                "Use sampler='auto'."
+            )
+        shape = (settings.num_chains, settings.num_samples or 1000)
+        f = self.closed_form().sample(np.random.default_rng(settings.seed), math.prod(shape))["f"]
+        return Sampled({"f": f.reshape(*shape, -1)}, {}, "exact", Verdict(()))
+
+    def _sample(self, settings: Settings, modes: list[Mode] | None = None) -> Sampled:
+        """`modes` spares the search, where it has been made already."""
+        process, starts, sampler = self.process, self.starts, settings.sampler
+        rng, dimension = np.random.default_rng(settings.seed), len(starts.centre)
+        settings.progress("Finding modes", 0.0)
+        target: Target = CollapsedTarget(process)
+        cost, likelihood = process.data.cost, self.model.likelihood
+        if likelihood.is_gaussian and dimension and not isinstance(sampler, Surrogate):
+            modes = modes or posterior_modes(process, starts, rng)
+        else:
+            pseudo = fit_pseudo_data(process, starts)
+            modes = posterior_modes(on_pseudo_data(process, pseudo), starts, rng)
+            moving, modes[0] = follow_hyperparameters(process, pseudo, modes[0])
+            stretch = Stretch(starts.marks("amplitude"), starts.marks("location"))
+            separable = likelihood.response == "binary" and np.any(stretch)
+            target = LatentTarget(process, moving, stretch if separable else None)
+            cost = 2 * cost + 5e-5 if dimension else cost / 10 + 5e-5
+        # Lengthscales may swap with one another, which is how correlated inputs trade places.
+        jumps = Jumps(starts.centre, starts.scale, np.flatnonzero(starts.marks("lengthscale")))
+        landscape = Landscape(target, _components(modes), cost, jumps if dimension else None)
+
+        def with_nuts(learned: Landscape) -> DensityRun:
+            return DensityRun(learned, NUTS(), settings.num_chains, rng)
+
+        if not isinstance(sampler, Auto):
+            run = DensityRun(landscape, sampler, settings.num_chains, rng)
+        elif dimension > MAX_JUMPING_DIMENSION:
+            run = with_nuts(landscape)
+        else:
+            first = Metropolis() if dimension else Elliptical()
+            run = DensityRun(landscape, first, settings.num_chains, rng, with_nuts)
+        return sample(run, self, settings)
+
+    def posterior(self, records: Records) -> Records:
+        unpadded = {"f": records["f"][..., : len(self.rows.X)]} if "f" in records else {}
+        return self.model.reported(records | unpadded)
+
+    def exact_checks(self, records: Records, sampler: str) -> list[Check]:
+        process, cost = self.process, self.process.data.cost
+        sites = spaced(site_draws(records), 2000 if cost < 3e-5 else 400 if cost < 5e-3 else 200)
+        if self._is_fixed:
+            names, values = by_parameter(self.posterior(records), {})
+            exact = self.closed_form().quantiles(np.array([0.1, 0.5, 0.9]))
+            return [check_quantiles("closed form", names, values, exact)]
+        if "f" in records:
+            plain = Density(plain_model, (self.model, process.data))
+            return [check_scores(plain, sites, self.labels, 8 * cost)]
+        scores = check_scores(Density(collapsed_gp_model, process), sites, self.labels, 4 * cost)
+        if self.approximation is not None:
+            return [scores]
+        # The scores use an analytic gradient, so the density behind it is held to the plain one.
+        gap = np.abs(map_draws(_density_gap, process, spaced(sites, 4), cost=1.0)).max()
+        problem = (
+            "The sampler's log density is {value:.2g} from the plain model's. Please report this."
+        )
+        return [scores, Check.at_most("gap to the plain density", gap, 0.01, "", problem)]
+
+    def notes(self, draws: Values) -> tuple[str, ...]:
+        if not self.model.likelihood.is_gaussian:
+            return ()
+        values = self.model.completed(draws)
+        variance = sum(
+            math.prod(values[leaf.site("amplitude")] for leaf in term.leaves()) ** 2
+            for term in kernel_of(self.model).terms()
+        )
+        raised = np.any(values["sigma"] ** 2 / self.rows.size.max() < gaussian.JITTER * variance)
+        note = (
+            f"The noise is nearly zero, so its variance is raised to {gaussian.JITTER:g} of the "
+            "prior variance wherever it is less."
+        )
+        return (note,) * bool(raised)
+
+    def _integrated(self, draws: Values) -> Values:
+        """Under Gaussian noise, f is better integrated out than conditioned on."""
+        is_gaussian = self.model.likelihood.is_gaussian
+        return {name: each for name, each in draws.items() if name != "f" or not is_gaussian}
+
+    def predictor(self, draws: Values, most: int | None = None) -> Predictor:
+        """Each draw costs a factorisation, so a larger GP averages over fewer of them."""
+        cost, total = self.process.data.cost, len(next(iter(draws.values())))
+        count = min(most or (1000 if cost < 2e-4 else 400 if cost < 5e-3 else 200), total)
+        chosen = np.arange(count) * total // count
+        draws = {name: each[chosen] for name, each in self._integrated(draws).items()}
+        return Predictor.of(self.model, draws, self.process.data)
+
+    def log_likelihood(self, draws: Values) -> np.ndarray:
+        if "f" in draws:
+            return super().log_likelihood(draws)
+        return map_rows(GPPosterior.log_evidence, self.process, draws, self.process.data.cost)
+
+    def leave_one_out(self, predictor: Predictor, rows: Observed, seed: int) -> tuple[Array, str]:
+        values, _ = super().leave_one_out(predictor, rows, seed)
+        if predictor.count == 1 and self.approximation is None:
+            return values, "exact"
+        return values, "each row given the others, Pareto-smoothed over the draws"
+
+    def exact_quantiles(self, probs: np.ndarray) -> np.ndarray | None:
+        return self.closed_form().quantiles(probs) if self._is_fixed else None
+
+    def closed_form(self) -> _ClosedForm:
+        if inferred := self.model.inferred():
+            raise InputError(
+                f"A GP has a closed form only with every hyperparameter fixed. Give numbers for "
+                f"{', '.join(inferred)}, or sample them with priorly.fit."
+            )
+        if not self._is_fixed:
+            raise InputError("A GP has a closed form only with Gaussian noise. Use priorly.fit.")
+        self._require_memory(matrices=2)
+        return _ClosedForm(self.process, self.rows.X)
+
+    def estimate(self, with_prior: bool, draws: Values | None = None) -> Estimate:
+        likelihood, centre = self.model.likelihood, None
+        if not likelihood.is_log_concave:
+            raise InputError(
+                f"The {likelihood.name} likelihood has no marginal likelihood to tune."
+            )
+        require_densities(self.model.priors())
+        self._require_memory()
+        if draws is not None:
+            centre = self.starts.at({k: np.median(draws[k], axis=0) for k in self.model.inferred()})
+        values, process = tune(self.process, self.starts, with_prior, centre)
+        predictor = Predictor.of(self.model, as_draws(values), process.data)
+        method = (
+            "The tuned GPs hold their hyperparameters at the maximum likelihood (mle) or the "
+            "posterior's mode (map). Tuning saw every row, which flatters their leave-one-out "
+            "density."
+        )
+        values = self.model.completed(values)
+        if likelihood.is_gaussian:
+            values["log_evidence"] = np.asarray(_log_evidence(process, values))
+        else:
+            method += " Their marginal likelihood is that of expectation propagation."
+        return Estimate(values, predictor, method=method)

@@ -1,0 +1,1 @@
+"""Chains of one sampler on one posterior, with their warm-up."""

@@ -1,0 +1,1 @@
+"""Densities that the moves work on."""

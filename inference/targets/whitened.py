@@ -1,0 +1,49 @@
+"""Every parameter of a linear model under Gaussian noise, with the funnel removed."""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+from numpyro import handlers
+from numpyro.infer.util import log_density
+
+from priorly.models import Array, CompressedModel, Density, FlatBlock, Scales, Spectrum, Values
+
+from ..slicing import Point
+from .base import Target
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class WhitenedRegression(Target):
+    """The NumPyro model's density, after a change of variables.
+
+    The coefficients are measured from where a Gaussian prior would put them at the current scales.
+    A wrong guess there would slow the sampler but not bias it.
+    """
+
+    plain: CompressedModel
+    gaussian_spectrum: Spectrum
+    flat_block: FlatBlock
+
+    def _unwhitened(self, position: Array) -> tuple[Values, Array]:
+        """The NumPyro model's values, and the log Jacobian."""
+        [term], spectrum = self.plain.model.terms, self.gaussian_spectrum
+        scales = term.scales(self.plain.model.likelihood.sigma)
+        count = len(scales.inferred())
+        free, flat, white = jnp.split(position, [count, count + len(self.flat_block.base)])
+        values, log_jacobian = Density(Scales.sample, scales).constrained(free)
+        sigma, scale = scales.at(values)
+        weights = term.prior.sd * spectrum.weights(sigma, scale, white)
+        working = jnp.concatenate([self.flat_block.draw(weights, sigma, flat), weights])
+        log_jacobian += len(flat) * jnp.log(sigma) + len(white) * jnp.log(scale)
+        log_jacobian += 0.5 * jnp.log(spectrum.shrinkage(sigma, scale)).sum()
+        return values | {"coef": working}, log_jacobian
+
+    def evaluate(self, position: Array, latent: Array) -> Point:
+        values, log_jacobian = self._unwhitened(position)
+        with handlers.block():
+            return Point(position, log_density(self.plain.sample, (), {}, values)[0] + log_jacobian)
+
+    def record(self, point: Point, latent: Array) -> Values:
+        return self._unwhitened(point.position)[0]

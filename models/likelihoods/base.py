@@ -1,0 +1,133 @@
+"""What every likelihood has."""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar, Literal, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+
+from ..errors import InputError
+from ..hyperparameters import Hyper, Hyperparameter, Values, log_normal, resolve
+from ..runtime import Array, as_pytree
+
+
+class PseudoData(NamedTuple):
+    """Gaussian observations of eta that resemble the real ones.
+
+    Where the likelihood has a sigma, `variance` is in units of sigma².
+    """
+
+    value: Array
+    variance: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihood:
+    """A subclass must state `name` and `distribution`. The other methods follow from those, and
+    the built-in likelihoods override them with quicker forms in NumPy.
+
+    In each, `size` is the row's weight or exposure, and `values` holds the `parameters`.
+    """
+
+    name: ClassVar[str]
+    # Positive fields that take a number or a prior. One named sigma is a scale in eta's units.
+    parameters: ClassVar[tuple[str, ...]] = ()
+    size_is: ClassVar[Literal["weights", "exposure"] | None] = None
+    response: ClassVar[Literal["real", "binary", "count"]] = "real"
+    # Whether y is eta plus noise of mean zero; whether that is Gaussian, and so integrates out.
+    is_additive: ClassVar[bool] = False
+    is_gaussian: ClassVar[bool] = False
+    # Otherwise expectation propagation gives no marginal likelihood to tune.
+    is_log_concave: ClassVar[bool] = True
+
+    def distribution(self, eta: Array, size: Array, values: Values) -> dist.Distribution:
+        raise NotImplementedError
+
+    def defaults(self) -> dict[str, Hyper]:
+        """The priors of omitted parameters. The model supplies sigma's."""
+        return {name: log_normal(1.0, 1.5) for name in self.parameters}
+
+    def check(self, y: np.ndarray) -> None:
+        """Refuse a response that this likelihood cannot give."""
+
+    def sample(self, rng: np.random.Generator, eta: Array, size: Array, values: Values) -> Array:
+        key = jax.random.key(rng.integers(2**32))
+        return np.asarray(self.distribution(eta, size, values).sample(key), dtype=float)
+
+    def mean(self, eta: Array, size: Array, values: Values) -> np.ndarray:
+        """The mean of an observation, which increases with eta."""
+        return eta if self.is_additive else np.asarray(self.distribution(eta, size, values).mean)
+
+    def variance(self, eta: Array, size: Array, values: Values) -> np.ndarray:
+        return np.asarray(self.distribution(eta, size, values).variance)
+
+    def pseudo_data(self, y: Array, size: Array) -> PseudoData:
+        """Roughly what each row says about eta by itself."""
+        return PseudoData(y, 1 / size) if self.is_additive else PseudoData(0 * y, 1 + 0 * y)
+
+    def typical(self, y: np.ndarray, size: np.ndarray) -> tuple[float, float]:
+        """A centre and a spread for eta, to which the default priors adapt."""
+        if not self.is_additive:
+            return 0.0, 2.0
+        return float(y.mean()), float(y.std()) if np.ptp(y) else 0.0
+
+    def unbounded_side(self, y: np.ndarray, size: np.ndarray) -> np.ndarray:
+        """For each row, 1 or -1 if its likelihood never falls as eta goes that way, or else 0."""
+        return np.zeros(len(y))
+
+    @property
+    def has_sigma(self) -> bool:
+        return "sigma" in self.parameters
+
+    def bound(self, sigma: Hyper) -> Self:
+        """With every parameter a value or a distribution. `sigma` is the default for that one."""
+        defaults = self.defaults() | {"sigma": sigma}
+        stated = {name: getattr(self, name) for name in self.parameters}
+        resolved = {k: resolve(k, defaults[k] if v is None else v) for k, v in stated.items()}
+        return as_pytree(replace(self, **resolved))
+
+    def hyperparameters(self) -> dict[str, Hyperparameter]:
+        return {
+            name: Hyperparameter(getattr(self, name), "noise" if name == "sigma" else "other")
+            for name in self.parameters
+        }
+
+    def tilted(
+        self, mean: Array, variance: Array, y: Array, size: Array, values: Values
+    ) -> tuple[Array, Array, Array]:
+        """For Normal(eta; mean, variance) p(y | eta): its log total, mean and variance, by row."""
+        pseudo = self.pseudo_data(y, size)
+        own_sd, sd = jnp.sqrt(pseudo.variance) * values.get("sigma", 1.0), jnp.sqrt(variance)
+        # Nodes crowd around the narrower factor and thin out towards the broader one.
+        centre, unit = jnp.where(own_sd < sd, pseudo.value, mean), jnp.minimum(own_sd, sd)
+        steps = np.linspace(-6, 6, 97)[:, None]
+        eta = centre + unit * np.sinh(steps)
+        log_mass = dist.Normal(mean, sd, validate_args=False).log_prob(eta)
+        log_mass += self.distribution(eta, size, values).log_prob(y)
+        log_mass = jnp.nan_to_num(log_mass, nan=-jnp.inf) + jnp.log(unit * np.cosh(steps) / 8)
+        weights = jax.nn.softmax(log_mass, axis=0)
+        first = (weights * eta).sum(axis=0)
+        second = (weights * (eta - first) ** 2).sum(axis=0)
+        return jax.nn.logsumexp(log_mass, axis=0), first, second
+
+    def refined(
+        self, mean: Array, variance: Array, y: Array, size: Array, old: PseudoData, values: Values
+    ) -> PseudoData:
+        """One damped step of expectation propagation, given eta's moments from the other rows."""
+        _, new_mean, new_variance = self.tilted(mean, variance, y, size, values)
+        precision = jnp.maximum(1 / new_variance - 1 / variance, 1e-4 / variance)
+        shift = new_mean * (precision + 1 / variance) - mean / variance
+        unit = values.get("sigma", 1.0) ** 2
+        precision, shift = (
+            unit * precision + 1 / old.variance,
+            unit * shift + old.value / old.variance,
+        )
+        return PseudoData(shift / precision, 2 / precision)
+
+
+def require(good: np.ndarray, y: np.ndarray, wanted: str) -> None:
+    if not good.all():
+        row = int(np.argmin(good))
+        raise InputError(f"The response must be {wanted}, but row {row + 1} has {y[row]:g}.")

@@ -1,0 +1,33 @@
+"""Gaussian noise."""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+
+from ..hyperparameters import Hyper, Values
+from ..runtime import Array
+from .base import Likelihood
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class Gaussian(Likelihood):
+    """y ~ Normal(eta, sigma / √weight)."""
+
+    name, parameters, size_is = "gaussian", ("sigma",), "weights"
+    is_additive = is_gaussian = True
+    sigma: Hyper = None
+    # Where the inputs explain the response exactly, a linear model acts as if this were left.
+    _noise_floor: float = 0.0
+
+    def distribution(self, eta: Array, size: Array, values: Values) -> dist.Distribution:
+        return dist.Normal(eta, values["sigma"] / jnp.sqrt(size), validate_args=False)
+
+    def sample(self, rng: np.random.Generator, eta: Array, size: Array, values: Values) -> Array:
+        return eta + values["sigma"] / np.sqrt(size) * rng.standard_normal(eta.shape)
+
+    def variance(self, eta: Array, size: Array, values: Values) -> np.ndarray:
+        return values["sigma"] ** 2 / size

@@ -1,0 +1,50 @@
+"""Noise with outliers."""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+
+from ..hyperparameters import Hyper, Values
+from ..runtime import Array
+from .base import Likelihood, PseudoData
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class StudentT(Likelihood):
+    """y ~ eta + sigma / √weight · StudentT(df). The default prior on `df` is Pareto(2.5, 1)."""
+
+    name, parameters, size_is = "student_t", ("sigma", "df"), "weights"
+    is_additive, is_log_concave = True, False
+    df: Hyper = None
+    sigma: Hyper = None
+
+    def defaults(self) -> dict[str, Hyper]:
+        return {"df": dist.Pareto(2.5, 1.0)}
+
+    def distribution(self, eta: Array, size: Array, values: Values) -> dist.Distribution:
+        scale = values["sigma"] / jnp.sqrt(size)
+        return dist.StudentT(values["df"], eta, scale, validate_args=False)
+
+    def sample(self, rng: np.random.Generator, eta: Array, size: Array, values: Values) -> Array:
+        return eta + values["sigma"] / np.sqrt(size) * rng.standard_t(values["df"], eta.shape)
+
+    def variance(self, eta: Array, size: Array, values: Values) -> np.ndarray:
+        with np.errstate(divide="ignore"):
+            return values["sigma"] ** 2 / size * values["df"] / np.maximum(values["df"] - 2, 0)
+
+    def typical(self, y: np.ndarray, size: np.ndarray) -> tuple[float, float]:
+        low, median, high = np.quantile(y, [0.1, 0.5, 0.9])
+        return float(median), float(high - low) / 2.56 or super().typical(y, size)[1]
+
+    def refined(
+        self, mean: Array, variance: Array, y: Array, size: Array, old: PseudoData, values: Values
+    ) -> PseudoData:
+        # Outliers would need negative variances, so they are only given less weight.
+        _, new_mean, new_variance = self.tilted(mean, variance, y, size, values)
+        squared = ((y - new_mean) ** 2 + new_variance) * size / values["sigma"] ** 2
+        inflation = (values["df"] + squared) / (values["df"] + 1)
+        return PseudoData(y, jnp.sqrt(old.variance * inflation / size))

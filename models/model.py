@@ -1,0 +1,163 @@
+"""The one model: eta is a sum of terms, and y follows a likelihood given eta."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
+
+import jax
+import numpy as np
+import numpyro
+from numpyro import handlers
+
+from .columns import Columns, Observed
+from .hyperparameters import Hyper, Hyperparameter, Values, describe_all, draw, is_inferred
+from .likelihoods import Likelihood
+from .runtime import Array
+
+if TYPE_CHECKING:
+    from .prediction.shares import Share
+    from .process import Solver
+
+# For a variable with several values, the name of each.
+Labels = dict[str, tuple[str, ...]]
+
+
+class Scope(NamedTuple):
+    """What a term sees inside the NumPyro model.
+
+    `values` holds every hyperparameter, and `given` says that they came from outside, as a
+    posterior's do. The term's share of eta is wanted at `rows`, which may be the `fitted` ones.
+    """
+
+    values: Values
+    given: bool
+    likelihood: Likelihood
+    fitted: Observed
+    rows: Observed
+
+
+class Term:
+    """One share of eta. A subclass is a frozen dataclass and a pytree, bound to its data."""
+
+    # Its variables in the posterior: those in the summary, and those with a value for each row.
+    variables: ClassVar[tuple[str, ...]] = ()
+    row_variables: ClassVar[tuple[str, ...]] = ()
+
+    def hyperparameters(self) -> dict[str, Hyperparameter]:
+        raise NotImplementedError
+
+    def sample(self, scope: Scope) -> Array:
+        """Inside the NumPyro model: draw its sites, and return its share of eta."""
+        raise NotImplementedError
+
+    def share(self, model: "Model", draws: Values, solver: "Solver | None") -> "Share":
+        """Its share of eta at any rows, under each posterior draw."""
+        raise NotImplementedError
+
+    def title(self, likelihood: Likelihood) -> str:
+        """A model of this term alone, in a few words."""
+        raise NotImplementedError
+
+    def labels(self, columns: Columns) -> Labels:
+        return {}
+
+    def describe(self, columns: Columns) -> dict[str, str]:
+        """Its priors in words, apart from those of its hyperparameters."""
+        return {}
+
+    def log_outermost_prior(self, draws: Values) -> Values:
+        """For each draw, the log prior of those variables that no hyperparameter's draw governs."""
+        return {}
+
+    def flat_variables(self) -> list[str]:
+        """Those with flat priors, which have no draws."""
+        return []
+
+    def without_flat_priors(self) -> Self:
+        """With any proper prior where there was a flat one."""
+        return self
+
+    def float32_problem(self) -> str | None:
+        """Why its NumPyro sites would go wrong in float32, if they would."""
+        return None
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Terms and a likelihood whose defaults have met the data."""
+
+    terms: tuple[Term, ...]
+    likelihood: Likelihood
+
+    def __call__(self, fitted: Observed, rows: Observed | None = None) -> None:
+        """The plain NumPyro model, at the fitted rows unless others are given."""
+        rows = fitted if rows is None else rows
+        with handlers.trace() as sites:
+            values = self.sample_hyperparameters()
+        # NumPyro hands a random key only to a site whose value it has yet to draw.
+        given = all(site["kwargs"]["rng_key"] is None for site in sites.values()) and bool(sites)
+        scope = Scope(values, given, self.likelihood, fitted, rows)
+        eta = sum(term.sample(scope) for term in self.terms)
+        response = self.likelihood.distribution(eta, rows.size, values)
+        with numpyro.plate("row", len(rows.X)):
+            numpyro.deterministic("eta", eta)
+            response = response if rows.real is None else response.mask(rows.real > 0)
+            numpyro.sample("y", response, obs=rows.y)
+
+    def hyperparameters(self) -> dict[str, Hyperparameter]:
+        """In the summary's order, which has scales and locations last."""
+        parts = (*self.terms, self.likelihood)
+        pairs = (pair for part in parts for pair in part.hyperparameters().items())
+        return dict(sorted(pairs, key=lambda pair: pair[1].role in ("scale", "location")))
+
+    def priors(self) -> dict[str, Hyper]:
+        return {name: each.prior for name, each in self.hyperparameters().items()}
+
+    def inferred(self) -> dict[str, Hyper]:
+        return {name: prior for name, prior in self.priors().items() if is_inferred(prior)}
+
+    def completed(self, values: Values) -> Values:
+        """The values of the inferred hyperparameters, with the fixed ones."""
+        return self.priors() | values
+
+    def sample_hyperparameters(self) -> Values:
+        """Inside a NumPyro model: every hyperparameter."""
+        return {name: draw(name, prior) for name, prior in self.priors().items()}
+
+    @property
+    def row_variables(self) -> tuple[str, ...]:
+        return sum((term.row_variables for term in self.terms), ())
+
+    def reported(self, values: Values) -> Values:
+        """Those of `values` that a posterior holds, in its order."""
+        own = (name for term in self.terms for name in term.variables)
+        names = (*own, *self.inferred(), *self.row_variables)
+        return {name: values[name] for name in names if name in values}
+
+    def labels(self, columns: Columns) -> Labels:
+        return {name: own for term in self.terms for name, own in term.labels(columns).items()}
+
+    def describe(self, columns: Columns) -> dict[str, str]:
+        own = {name: words for term in self.terms for name, words in term.describe(columns).items()}
+        return own | describe_all(self.priors())
+
+    @property
+    def title(self) -> str:
+        return self.terms[0].title(self.likelihood)
+
+    def without_flat_priors(self) -> "Model":
+        return replace(self, terms=tuple(term.without_flat_priors() for term in self.terms))
+
+    def likelihood_values(self, draws: Values, count: int) -> Values:
+        """The likelihood's own parameters, each as a column with a row for each draw."""
+        values = self.completed(draws)
+        return {
+            name: np.broadcast_to(values[name], count)[:, None]
+            for name in self.likelihood.parameters
+        }
+
+
+def plain_model(problem: tuple[Model, Observed]) -> None:
+    """`Model`'s own density, in the form that `Density` takes."""
+    model, fitted = problem
+    model(fitted)

@@ -1,0 +1,240 @@
+"""Predictions for any model, as a mixture over posterior draws or quadrature nodes."""
+
+import functools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Literal, TypeVar
+
+import numpy as np
+from scipy import special
+
+from ..columns import Observed
+from ..hyperparameters import Values
+from ..likelihoods import Likelihood
+from ..model import Model
+from ..process import Belief, Solver
+from ..runtime import Array, in_threads, map_rows, padded_rows, row_blocks
+from .mixtures import Components, Prediction, interval_ends
+from .selection import Selection, add_noise
+from .shares import Share
+
+Target = Literal["observation", "mean", "latent"]
+Result = TypeVar("Result")
+
+_HERMITE_NODES, _HERMITE_WEIGHTS = np.polynomial.hermite_e.hermegauss(32)
+# Below this share of the noise variance, the uncertainty about eta counts as Gaussian. That moves
+# an interval by less than its Monte Carlo error, and spares a pass over the draws.
+_SLIGHT = 0.05
+_SIMULATIONS = 20_000
+
+
+def _log_density(shared: tuple[Likelihood, Array, Array], row: tuple[Belief, Values]) -> Array:
+    (likelihood, y, size), ((mean, variance), values) = shared, row
+    if variance is None:
+        return likelihood.distribution(mean, size, values).log_prob(y)
+    return likelihood.tilted(mean, variance, y, size, values)[0]
+
+
+def _sum(beliefs: list[Belief]) -> Belief:
+    spreads = [each.spread for each in beliefs if each.spread is not None]
+    add = functools.partial(functools.reduce, np.add)
+    return Belief(add([each.mean for each in beliefs]), add(spreads) if spreads else None)
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """`values` holds the likelihood's parameters, as columns with a row for each of `count` draws.
+
+    An exact posterior has `weights` for its nodes, or one node with `df` degrees of freedom.
+    """
+
+    likelihood: Likelihood
+    shares: tuple[Share, ...]
+    values: Values
+    count: int
+    weights: np.ndarray | None = None
+    df: float = np.inf
+
+    @classmethod
+    def of(cls, model: Model, draws: Values, solver: Solver | None = None) -> "Predictor":
+        count = len(next(iter(draws.values()))) if draws else 1
+        shares = tuple(term.share(model, draws, solver) for term in model.terms)
+        return cls(model.likelihood, shares, model.likelihood_values(draws, count), count)
+
+    def require_inside(self, X: np.ndarray) -> None:
+        for share in self.shares:
+            share.require_inside(X)
+
+    def require_component(self, component: str) -> None:
+        self.shares[-1].require_component(component)
+
+    def _shares(self, component: str | None) -> tuple[Share, ...]:
+        return self.shares if component is None else self.shares[-1:]
+
+    def _over_beliefs(
+        self, X: np.ndarray, component: str | None, use: Callable[[Belief, slice], Result]
+    ) -> Iterator[Result]:
+        """`use(belief, rows)` for a few rows at a time, in order, on all cores."""
+        shares = self._shares(component)
+        at_once, few = max(each.rows_at_once for each in shares), max(64, 64_000 // self.count)
+
+        def belief_at(block: slice) -> Belief:
+            return _sum([each.belief(X[block], component) for each in shares])
+
+        if at_once <= max(4 * few, 256) or len(X) <= few:
+            blocks = row_blocks(len(X), at_once)
+            yield from in_threads(lambda block: use(belief_at(block), block), blocks)
+            return
+        for block in row_blocks(len(X), at_once):
+            whole = belief_at(block)
+
+            def some(rows: slice, whole: Belief = whole, start: int = block.start) -> Result:
+                part = Belief(*(each if each is None else each[:, rows] for each in whole))
+                return use(part, slice(start + rows.start, start + rows.stop))
+
+            yield from in_threads(some, row_blocks(block.stop - block.start, few))
+
+    def _mixture(self, belief: Belief, size: np.ndarray | None = None) -> Components:
+        """Of eta, or with `size` of an observation under Gaussian noise."""
+        mean, variance = belief
+        variance = 0.0 if variance is None else variance
+        if size is not None:
+            variance = variance + self.likelihood.variance(mean, size, self.values)
+        equal = Components.equal(mean, np.sqrt(variance))
+        return (
+            equal if self.weights is None else Components(mean, equal.scales, self.weights, self.df)
+        )
+
+    def predict(
+        self, X: np.ndarray, size: np.ndarray, prob: float, of: Target, component: str | None = None
+    ) -> Prediction:
+        def exactly(X: np.ndarray, size: np.ndarray) -> Prediction:
+            def summarise(belief: Belief, rows: slice) -> Prediction:
+                return self.summarised(belief, size[rows], prob, of)
+
+            return Prediction.joined(list(self._over_beliefs(X, component, summarise)))
+
+        is_noisy = of == "observation" and self.likelihood.is_gaussian
+        if not is_noisy or len(self.shares) > 1 or self.shares[0].moments(X[:0]) is None:
+            return exactly(X, size)
+        noise = Components.equal(np.zeros((self.count, 1)), self.values["sigma"])
+        reach = noise.quantile(interval_ends(prob)[1]) / noise.sd
+
+        def by_moments(block: slice) -> Prediction:
+            moments, noise_variance = self.shares[0].moments(X[block]), noise.sd**2 / size[block]
+            assert moments is not None
+            mean, sd = moments.mean, np.sqrt(moments.spread + noise_variance)
+            result = np.array([mean, sd, mean - reach * sd, mean + reach * sd])
+            uncertain = np.flatnonzero(moments.spread > _SLIGHT * noise_variance)
+            result[:, uncertain] = exactly(X[block][uncertain], size[block][uncertain])
+            return Prediction(*result)
+
+        blocks = row_blocks(len(X), np.clip(len(X) // 8, 32, 4096))
+        return Prediction.joined(in_threads(by_moments, blocks))
+
+    def summarised(self, belief: Belief, size: np.ndarray, prob: float, of: Target) -> Prediction:
+        likelihood, (mean, variance), values = self.likelihood, belief, self.values
+        if of == "observation" and likelihood.is_gaussian:
+            return self._mixture(belief, size).prediction(prob)
+        is_eta = of == "latent" or (of == "mean" and likelihood.is_additive)
+        if variance is None and of != "observation":
+            return Prediction.of_draws(
+                mean if is_eta else likelihood.mean(mean, size, values), prob
+            )
+        if is_eta:
+            return self._mixture(belief).prediction(prob)
+        eta, weights = mean[None], np.ones(1)
+        if variance is not None:
+            eta, weights = (
+                mean + np.sqrt(variance) * _HERMITE_NODES[:, None, None],
+                _HERMITE_WEIGHTS,
+            )
+
+        def average(each: np.ndarray) -> np.ndarray:
+            return np.average(np.broadcast_to(each, eta.shape).mean(axis=1), 0, weights)
+
+        means = likelihood.mean(eta, size, values)
+        spread = average((means - average(means)) ** 2)
+        if of == "mean":
+            latent = self._mixture(belief).prediction(prob)
+            typical = {name: np.median(each, axis=0) for name, each in values.items()}
+            ends = [likelihood.mean(end, size, typical) for end in (latent.lower, latent.upper)]
+        else:
+            spread = spread + average(likelihood.variance(eta, size, values))
+            ends = list(self._simulated_ends(belief, size, prob))
+        return Prediction(average(means), np.sqrt(spread), *ends)
+
+    def _simulated_ends(self, belief: Belief, size: np.ndarray, prob: float) -> np.ndarray:
+        """Each row restarts the same random stream, so that it does not depend on the others."""
+        ends, shape = [], (self.count, -(-_SIMULATIONS // self.count))
+        for row, own_size in enumerate(size):
+            rng, eta = np.random.default_rng(0), np.broadcast_to(belief.mean[:, [row]], shape)
+            if belief.spread is not None:
+                eta = eta + np.sqrt(belief.spread[:, [row]]) * rng.standard_normal(shape)
+            y = self.likelihood.sample(rng, eta, own_size, self.values)
+            ends.append(np.quantile(y, interval_ends(prob), method="inverted_cdf"))
+        return np.transpose(ends)
+
+    def log_densities(self, belief: Belief, y: np.ndarray, size: np.ndarray) -> np.ndarray:
+        """Of each y under each draw."""
+        if self.likelihood.is_gaussian:
+            return self._mixture(belief, size).log_densities(y)
+        mean, variance = belief
+        if variance is not None:
+            variance = padded_rows(np.maximum(variance, 1e-16 * (1 + mean**2)).T).T
+        values = {name: each[:, 0] for name, each in self.values.items()}
+        shared = (self.likelihood, padded_rows(y), padded_rows(size))
+        draws = (Belief(padded_rows(mean.T).T, variance), values)
+        return map_rows(_log_density, shared, draws, 0.0 if variance is None else 1e-4)[:, : len(y)]
+
+    def log_predictive(self, rows: Observed) -> np.ndarray:
+        self.likelihood.check(rows.y)
+
+        def some(belief: Belief, block: slice) -> np.ndarray:
+            y, size = rows.y[block], rows.size[block]
+            if self.likelihood.is_gaussian:
+                return self._mixture(belief, size).log_density(y)
+            return special.logsumexp(self.log_densities(belief, y, size), 0) - np.log(self.count)
+
+        return np.concatenate([np.zeros(0), *self._over_beliefs(rows.X, None, some)])
+
+    def left_out(self, rows: Observed) -> Callable[[slice], Belief]:
+        """For some of the fitted rows, under each draw: the belief at each, given the others."""
+        is_gaussian = self.likelihood.is_gaussian
+        noise = self.likelihood.variance(None, rows.size, self.values) if is_gaussian else None
+        beliefs = [share.left_out(rows.X, rows.y, noise) for share in self.shares]
+        return lambda block: _sum([each(block) for each in beliefs])
+
+    def cumulative(
+        self, rng: np.random.Generator, belief: Belief, y: np.ndarray, size: np.ndarray
+    ) -> np.ndarray:
+        """For each draw, an unbiased estimate of y's cumulative probability, with ties broken
+        at random."""
+        if self.likelihood.is_gaussian:
+            return self._mixture(belief, size).cumulative(y)
+        eta, variance = belief
+        if variance is not None:
+            eta = eta + np.sqrt(variance) * rng.standard_normal(eta.shape)
+        simulated = self.likelihood.sample(rng, eta, size, self.values)
+        return (simulated < y) + (simulated == y) * rng.random(len(y))
+
+    def draws(
+        self,
+        selection: Selection,
+        X: np.ndarray,
+        size: np.ndarray,
+        of: Target,
+        component: str | None = None,
+    ) -> np.ndarray:
+        """The selected functions at these rows, each the same function in every call."""
+        chosen = selection.components(self.count)
+        values = {name: each[chosen, 0] for name, each in self.values.items()}
+        parts = [share.functions(selection, X, component) for share in self._shares(component)]
+        eta = functools.reduce(np.add, (part for part, _ in parts))
+        values |= {name: each for _, own in parts for name, each in own.items()}
+        if of == "latent":
+            return eta
+        if of == "mean":
+            return self.likelihood.mean(eta, size, {k: v[:, None] for k, v in values.items()})
+        observe = functools.partial(self.likelihood.sample, values=values)
+        return add_noise(eta, X, size, (selection.seed, self.shares[0].key), observe)

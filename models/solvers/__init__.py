@@ -1,0 +1,1 @@
+"""Gaussian terms given Gaussian data: evidence, draws, predictions and leave-one-out."""

@@ -1,0 +1,262 @@
+"""`Linear` and `GP`: what the user states. Each binds to the one `Model` when it meets data."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import ClassVar, Literal, Self
+
+import numpy as np
+import numpyro.distributions as dist
+
+from .columns import Columns, Observed
+from .compression import Summary
+from .errors import InputError
+from .hyperparameters import Hyper, Power, core_of, is_improper, log_normal, resolve
+from .kernels import Kernel, Matern
+from .kernels.binding import bound_kernel
+from .likelihoods import LIKELIHOODS, Likelihood
+from .model import Model
+from .priors import PRIORS, CoefficientPrior, Gaussian, Jeffreys, Units, Weak
+from .priors.base import WEAK_SD
+from .terms.coefficient_priors import bound_coefficients, centred_rows, constant_columns
+from .terms.gaussian_process import GaussianProcess
+
+# Under the default prior, an exact fit holds sigma near this share of sd(y).
+NOISE_FLOOR = 1e-9
+APPROXIMATIONS = ("auto", "exact", "basis", "inducing")
+_SHRUNK = (
+    "The rows do not outnumber the coefficients, so the default prior is the learned ridge. It "
+    "predicts well, but single coefficients are shrunk towards zero: do not read them as effects."
+)
+
+
+class Spec:
+    """What both have. `kind` says how a table is encoded for it."""
+
+    kind: ClassVar[Literal["linear", "gp"]]
+    likelihood: Likelihood
+    sigma: Hyper
+    intercept: bool = True
+    approximation: str = "auto"
+
+    @property
+    def streams(self) -> bool:
+        """Whether a `Summary` of the rows is all that it needs."""
+        return False
+
+    def summary_of(self, rows: Observed) -> Summary | None:
+        """What its default priors need to know of rows that were not streamed."""
+        return None
+
+    def bind(
+        self, columns: Columns, rows: Observed, summary: Summary | None
+    ) -> tuple[Model, tuple[str, ...]]:
+        """The model, and notes for the user. Without `rows.y`, eta has mean 0 and sd 1."""
+        raise NotImplementedError
+
+    def without_priors(self) -> Self:
+        """As little as its maximum likelihood needs."""
+        return self
+
+    def _choose_likelihood(self) -> None:
+        likelihood = self.likelihood
+        if isinstance(likelihood, str) and likelihood in LIKELIHOODS:
+            likelihood = LIKELIHOODS[likelihood]()
+        if not isinstance(likelihood, Likelihood):
+            known = ", ".join(map(repr, LIKELIHOODS))
+            raise InputError(f"likelihood must be one of {known}, not {likelihood!r}.")
+        if self.sigma is not None and not likelihood.has_sigma:
+            raise InputError(f"The {likelihood.name} likelihood has no sigma. Leave it out.")
+        if (own := getattr(likelihood, "sigma", None)) is not None:
+            if self.sigma is not None:
+                raise InputError("State sigma in the model or in its likelihood, not both.")
+            object.__setattr__(self, "sigma", own)
+            likelihood = replace(likelihood, sigma=None)  # type: ignore[call-arg]
+        object.__setattr__(self, "likelihood", likelihood)
+
+
+def _no_scale(rows: int) -> str:
+    return "There is only one row" if rows == 1 else "The response is constant"
+
+
+@dataclass(frozen=True, eq=False)
+class Linear(Spec):
+    """eta = intercept + X coef, observed through a likelihood.
+
+    Args:
+        prior: "weak", "gaussian" (a learned ridge), "laplace", "horseshoe", "flat", or an object
+            from `priorly.priors`. The default is "weak" if rows outnumber coefficients, and
+            otherwise "gaussian".
+        likelihood: a name such as "bernoulli", or an object from `priorly.likelihoods`.
+        sigma: a number, a prior, or None for an exponential prior whose mean is sd(y).
+        intercept: whether there is one. Its prior is flat under Gaussian noise, and otherwise weak.
+        standardize: whether the prior acts on standardised inputs. Unless this is given, a default
+            prior does and a stated one does not.
+        unpenalized: the terms, columns or column positions that get a flat prior.
+    """
+
+    kind = "linear"
+
+    prior: CoefficientPrior | str | None = None
+    _: KW_ONLY
+    likelihood: Likelihood = "gaussian"  # type: ignore[assignment]
+    sigma: Hyper = None
+    intercept: bool = True
+    standardize: bool | None = None
+    unpenalized: Sequence[str | int] = ()
+
+    def __post_init__(self) -> None:
+        if isinstance(self.prior, str) and self.prior in PRIORS:
+            object.__setattr__(self, "prior", PRIORS[self.prior]())
+        if not isinstance(self.prior, CoefficientPrior | None):
+            raise InputError(
+                f"The prior must be one of {', '.join(map(repr, PRIORS))}, or an object such as "
+                f"priors.Laplace(scale=2), not {self.prior!r}."
+            )
+        if not isinstance(self.intercept, bool | np.bool_):
+            raise InputError(
+                "intercept must be True or False. To give it a prior of your own, pass "
+                "intercept=False and add a column of ones."
+            )
+        names = self.unpenalized
+        names = (names,) if isinstance(names, str | int) else tuple(names)
+        object.__setattr__(self, "unpenalized", names)
+        self._choose_likelihood()
+
+    @property
+    def streams(self) -> bool:
+        return self.likelihood.is_gaussian
+
+    def summary_of(self, rows: Observed) -> Summary:
+        """Its response is on the scale of eta."""
+        weights = rows.size if self.likelihood.size_is == "weights" else None
+        if rows.y is not None:
+            return Summary.of(rows.X, self.likelihood.pseudo_data(rows.y, rows.size).value, weights)
+        standard = np.arange(len(rows.X)) - (len(rows.X) - 1) / 2
+        return Summary.of(rows.X, standard / (standard.std() or 1.0), weights)
+
+    def without_priors(self) -> Self:
+        sigma = Jeffreys() if self.streams and self.sigma is None else self.sigma
+        return replace(self, prior="flat", sigma=sigma, unpenalized=())
+
+    def bind(
+        self, columns: Columns, rows: Observed, summary: Summary | None
+    ) -> tuple[Model, tuple[str, ...]]:
+        assert summary is not None
+        if not (columns.names or columns.intercept):
+            raise InputError(
+                "The model has no intercept and no inputs, so there is nothing to fit."
+            )
+        likelihood, notes = self.likelihood, constant_columns(columns, summary)
+        spread = float(np.linalg.norm(centred_rows(summary, columns.intercept)[:, -1]))
+        intercept_prior = root_weight = None
+        if not self.streams:
+            centre, typical = (
+                (0.0, 1.0) if rows.y is None else likelihood.typical(rows.y, rows.size)
+            )
+            spread = (typical if columns.intercept else spread) if likelihood.is_additive else 1.0
+            intercept_prior = dist.Normal(np.float64(centre), np.float64(WEAK_SD * (spread or 1.0)))
+        if likelihood.has_sigma:
+            # Sigma is the noise at weight 1, so the defaults follow the units of the weights too.
+            root_weight = float(np.sqrt(summary.total_weight / summary.rows))
+        likelihood = self._bound_likelihood(spread * (root_weight or 1.0), summary.rows)
+
+        prior = self.prior
+        if not isinstance(prior, CoefficientPrior):
+            is_tall = summary.rows > len(columns.names) + columns.intercept
+            prior = Weak() if is_tall and spread else Gaussian()
+            notes += (_SHRUNK,) * (not is_tall and bool(columns.names))
+        units = Units(summary.rows, 0, 1.0, spread, root_weight)
+        term = bound_coefficients(
+            prior, columns, summary, units, self.standardize, self.unpenalized, intercept_prior
+        )
+        return Model((term,), likelihood), notes
+
+    def _bound_likelihood(self, noise: float, rows: int) -> Likelihood:
+        if self.sigma is not None or not self.likelihood.has_sigma:
+            return self.likelihood.bound(self.sigma)
+        if not noise > 0:
+            raise InputError(
+                f"{_no_scale(rows)}, so the data say nothing about the noise. "
+                "Fix it, as in Linear(sigma=1.0), or add rows that differ."
+            )
+        bound = self.likelihood.bound(dist.Exponential(np.float64(1 / noise), validate_args=False))
+        return replace(bound, _noise_floor=NOISE_FLOOR * noise) if self.streams else bound  # type: ignore[call-arg]
+
+
+@dataclass(frozen=True, eq=False)
+class GP(Spec):
+    """eta = f ~ GP(mean, kernel), observed through a likelihood.
+
+    Args:
+        kernel: from `priorly.kernels`. The default is Matérn 5/2 with a lengthscale for each input.
+        sigma: the noise's sd, or its scale under the Student-t likelihood.
+        mean: the constant mean of f.
+        likelihood: a name such as "bernoulli", or an object from `priorly.likelihoods`.
+        approximation: "exact", "basis" (Hilbert-space basis functions), "inducing" (inducing
+            points), or "auto", which is exact while that is practical.
+    """
+
+    kind = "gp"
+
+    kernel: Kernel = None  # type: ignore[assignment]
+    _: KW_ONLY
+    sigma: Hyper = None
+    mean: Hyper = None
+    likelihood: Likelihood = "gaussian"  # type: ignore[assignment]
+    approximation: str = "auto"
+
+    def __post_init__(self) -> None:
+        if self.kernel is None:
+            object.__setattr__(self, "kernel", Matern())
+        if not isinstance(self.kernel, Kernel):
+            raise InputError(f"kernel must be one such as kernels.Matern(), not {self.kernel!r}.")
+        self._choose_likelihood()
+        if self.approximation not in APPROXIMATIONS:
+            known = ", ".join(map(repr, APPROXIMATIONS))
+            raise InputError(f"approximation must be one of {known}, not {self.approximation!r}.")
+
+    def bind(
+        self, columns: Columns, rows: Observed, summary: Summary | None
+    ) -> tuple[Model, tuple[str, ...]]:
+        if not columns.intercept and self.mean is None:
+            raise InputError("A GP has no intercept to remove. For a zero mean, use GP(mean=0).")
+        likelihood = self.likelihood
+        centre, spread = (0.0, 1.0) if rows.y is None else likelihood.typical(rows.y, rows.size)
+        amplitudes = [[leaf.amplitude for leaf in term.leaves()] for term in self.kernel.terms()]
+        adapts = any(all(each is None for each in term) for term in amplitudes)
+        if not spread and (adapts or self.sigma is None or self.mean is None):
+            raise InputError(
+                f"{_no_scale(len(rows.X))}, so the default priors have no scale to follow. "
+                "State the amplitude, sigma and mean, or add rows that differ."
+            )
+        kernel = bound_kernel(self.kernel, columns, rows.X, spread or 1.0)
+        usual_mean = dist.Normal(np.float64(centre), np.float64(spread), validate_args=False)
+        mean = resolve("mean", usual_mean if self.mean is None else self.mean, positive=False)
+        sigma = log_normal(0.3 * (spread or 1.0) * np.sqrt(np.median(rows.size)), 1.25)
+        likelihood = likelihood.bound(sigma if self.sigma is None else self.sigma)
+        model = Model((GaussianProcess(kernel, mean),), likelihood)
+        _require_proper(model)
+        return model, constant_inputs(columns, rows.X)
+
+
+def constant_inputs(columns: Columns, X: np.ndarray) -> tuple[str, ...]:
+    """A note for each."""
+    varying = {name for j in np.flatnonzero(np.ptp(X, axis=0)) for name in columns.sources[j]}
+    return tuple(
+        f"Input {name!r} is constant, so its effect cannot be estimated."
+        for name in dict.fromkeys(sum(columns.sources, ()))
+        if name not in varying
+    )
+
+
+def _require_proper(model: Model) -> None:
+    """A GP's likelihood levels off at both ends of a lengthscale, and as a variance vanishes."""
+    for name, (prior, role) in model.hyperparameters().items():
+        core = core_of(prior)
+        is_flat = isinstance(core, Power) and np.all(core.exponent == 0)
+        allowed = role == "location" or (is_flat and role in ("amplitude", "noise"))
+        if is_improper(prior) and not allowed:
+            raise InputError(
+                f"With an improper prior on {name}, a GP's posterior is improper too. "
+                "Use a proper one, such as LogNormal, or the default."
+            )

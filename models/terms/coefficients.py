@@ -1,0 +1,232 @@
+"""The linear term: an intercept and coefficients."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+
+from ..columns import Columns
+from ..hyperparameters import (
+    Hyper,
+    Hyperparameter,
+    Values,
+    describe,
+    draw,
+    format_numbers,
+    is_inferred,
+    log_priors,
+)
+from ..likelihoods import Likelihood
+from ..model import Labels, Model, Scope, Term
+from ..prediction.shares import LinearShare
+from ..priors import CoefficientPrior, Flat, Gaussian
+from ..process import Solver
+from ..reparameterized import Coordinates, Reparameterized
+from ..runtime import Array, map_rows, static
+from .basis import Basis, identity, last_rows, shortest_solution
+
+
+class Scales(NamedTuple):
+    """Sigma and at most one of the prior's scale and ratio, as priors or as values."""
+
+    sigma: Hyper
+    scale: Hyper = None
+    ratio: Hyper = None
+
+    def stated(self) -> dict[str, Hyper]:
+        return {name: hyper for name, hyper in self._asdict().items() if hyper is not None}
+
+    def inferred(self) -> list[str]:
+        return [name for name, hyper in self.stated().items() if is_inferred(hyper)]
+
+    def at(self, values: Values) -> tuple[Array, Array]:
+        """Sigma and the scale, given the values of those that are inferred."""
+        sigma, scale, ratio = (values.get(name, own) for name, own in self._asdict().items())
+        if ratio is not None:
+            return sigma, ratio * sigma
+        return sigma, (1.0 if scale is None else scale)
+
+    def sample(self) -> tuple[Array, Array]:
+        """Inside a NumPyro model: sigma and the scale."""
+        return self.at({name: draw(name, hyper) for name, hyper in self.stated().items()})
+
+
+class Intercept(NamedTuple):
+    """Its `prior` is on eta at the columns' `means`, and is flat if None.
+
+    `guess` and `spread` roughly locate the posterior there.
+    """
+
+    prior: Hyper
+    means: Array
+    guess: Array
+    spread: Array
+
+    def sample(self, coef: Array) -> Array:
+        shift, prior = self.means @ coef, self.prior
+        site = Reparameterized(
+            lambda value: jnp.zeros(()) if prior is None else prior.log_prob(value + shift),
+            None if prior is None else lambda key: prior.sample(key) - shift,
+            Coordinates.scaled(self.guess - shift, self.spread),
+            shape=(),
+        )
+        return numpyro.sample("intercept", site)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class Coefficients(Term):
+    """intercept + X coef, where coef = centre + basis · weights.
+
+    The first `flats` weights have flat priors, and the others follow `prior`. `errors` is roughly
+    how well the data alone would determine each. It only preconditions the NumPyro sites.
+    """
+
+    variables = ("intercept", "coef")
+
+    prior: CoefficientPrior
+    basis: Basis
+    centre: Array
+    errors: Array
+    intercept: Intercept | None
+    flats: int = static(0)
+    standardized: bool = static(False)
+    correlated: bool = static(False)
+
+    def scales(self, sigma: Hyper) -> Scales:
+        return Scales(sigma, self.prior.scale, self.prior.ratio)
+
+    def hyperparameters(self) -> dict[str, Hyperparameter]:
+        return {k: Hyperparameter(v, "scale") for k, v in self.scales(None).stated().items()}
+
+    def sample(self, scope: Scope) -> Array:
+        coef = self._sample_coef(self.scales(1.0).at(scope.values)[1])
+        intercept = 0.0 if self.intercept is None else self.intercept.sample(coef)
+        return intercept + scope.rows.X[:, : len(self.centre)] @ coef
+
+    def _sample_coef(self, scale: Array) -> Array:
+        if not len(self.errors):
+            return self.centre
+        echelon, penalized = self.basis.echelon, len(self.errors) - self.flats
+        if (local := self.prior.local()) is not None:
+            scale = scale * numpyro.sample("local", _auxiliary(local, penalized))
+        is_flat = jnp.arange(len(self.errors)) < self.flats
+        scales = jnp.append(jnp.ones(self.flats), scale * jnp.ones(penalized))
+        # Centred where the data determine a weight, and non-centred where its prior does.
+        sds = scales * self.prior.sd
+        spreads = jnp.where(is_flat, self.errors, sds / jnp.sqrt(1 + (sds / self.errors) ** 2))
+
+        def site(
+            chosen: Array, outer: Coordinates, shape: tuple, auxiliary: bool
+        ) -> Reparameterized:
+            def log_density(value: Array) -> Array:
+                if not penalized:
+                    return jnp.zeros(())
+                each = self.prior.log_density(outer.to_free(value), scales[chosen])
+                return jnp.where(is_flat[chosen], 0.0, each).sum() - outer.log_determinant(value)
+
+            def from_prior(key: Array) -> Array:
+                return outer.to_value(scales[chosen] * self.prior.unit().sample(key, chosen.shape))
+
+            coordinates = Coordinates.scaled(0.0, spreads[chosen]).then(outer)
+            proper = None if self.flats else from_prior
+            return Reparameterized(log_density, proper, coordinates, shape, auxiliary)
+
+        surplus = jnp.ones(len(echelon.surplus))
+        if len(surplus):
+            same = Coordinates.scaled(0.0, surplus)
+            surplus = numpyro.sample("surplus", site(echelon.surplus, same, surplus.shape, True))
+        outer = echelon.coordinates(self.centre, surplus)
+        return numpyro.sample("coef", site(echelon.pivots, outer, self.centre.shape, False))
+
+    def share(self, model: Model, draws: Values, solver: Solver | None) -> LinearShare:
+        return LinearShare.of(draws)
+
+    def title(self, likelihood: Likelihood) -> str:
+        observed = "" if likelihood.is_gaussian else f" and the {likelihood.name} likelihood"
+        return f"Linear model with a {self.prior.title} prior{observed}"
+
+    def labels(self, columns: Columns) -> Labels:
+        return {"coef": columns.names[: len(self.centre)]}
+
+    def weight_names(self, names: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(names[j] for j in last_rows(self.basis.matrix))
+
+    def describe(self, columns: Columns) -> dict[str, str]:
+        coef = "Flat()"
+        if len(self.errors) > self.flats:
+            family = "Gaussian" if self.prior.is_gaussian else self.prior.name.title()
+            scale = "scale" if self.prior.ratio is None else "ratio · sigma"
+            shape = " with the stated cov" if self.correlated else ""
+            inputs = "standardised inputs" if self.standardized else "the inputs as they are"
+            coef = f"{family}({format_numbers(self.centre)}, {scale}){shape}, on {inputs}"
+            if self.flats:
+                flat = self.basis.names_in(columns.names, slice(self.flats))
+                coef += f"; flat for {', '.join(flat)}"
+        if self.intercept is None:
+            return {"coef": coef}
+        prior = self.intercept.prior
+        level = "Flat()" if prior is None else f"{describe(prior)}, at the inputs' means"
+        return {"coef": coef, "intercept": level}
+
+    def weights_of(self, coef: np.ndarray) -> np.ndarray:
+        """For draws of the coefficients: the shortest weights that give each."""
+        return shortest_solution(self.basis.matrix, (coef - self.centre).T).T
+
+    def log_outermost_prior(self, draws: Values) -> Values:
+        found = {}
+        if self.intercept is not None:
+            level = {"intercept": draws["intercept"] + draws["coef"] @ self.intercept.means}
+            found = log_priors({"intercept": self.intercept.prior}, level)
+        scales = self.scales(1.0)
+        if len(self.errors) > self.flats and not scales.inferred() and self.prior.local() is None:
+            scale = np.broadcast_to(scales.at(draws)[1], len(draws["coef"]))[:, None]
+            weights = self.weights_of(draws["coef"])[:, self.flats :]
+            found["coef"] = map_rows(_log_density, self.prior, (weights, scale))
+        return found
+
+    def with_flat_priors(self) -> Self:
+        """For the maximum likelihood of the same columns."""
+        used = np.unique(self.basis.matrix.nonzero()[0])
+        basis = Basis(identity(len(self.centre))[:, used])
+        intercept = self.intercept and self.intercept._replace(prior=None)
+        return type(self)(Flat(), basis, 0 * self.centre, np.ones(len(used)), intercept, len(used))
+
+    def flat_variables(self) -> list[str]:
+        flat_intercept = self.intercept is not None and self.intercept.prior is None
+        return ["intercept"] * flat_intercept + ["coef"] * bool(self.flats)
+
+    def without_flat_priors(self) -> Self:
+        intercept = self.intercept
+        if intercept is not None and intercept.prior is None:
+            intercept = intercept._replace(prior=dist.Normal(intercept.guess, intercept.spread))
+        prior = self.prior if len(self.errors) > self.flats else Gaussian(mean=None)
+        return replace(self, prior=prior, intercept=intercept, flats=0)
+
+    def float32_problem(self) -> str | None:
+        if self.intercept is None:
+            return None
+        # How far the intercept moves, in its own errors, as the weights move by theirs.
+        leverage = np.abs(self.intercept.means @ self.basis.matrix) @ self.errors
+        far = (leverage + np.abs(self.intercept.guess)) / self.intercept.spread > 1e4
+        return "The data lie too far from zero for their spread" if far else None
+
+
+def _log_density(prior: CoefficientPrior, draw: tuple[Array, Array]) -> Array:
+    return prior.log_density(*draw).sum()
+
+
+def _auxiliary(each: dist.Distribution, count: int) -> Reparameterized:
+    """`count` positive numbers from `each`."""
+    logs = Coordinates(jnp.exp, jnp.log, jnp.sum, (count,))
+    return Reparameterized(
+        lambda value: each.log_prob(value).sum(),
+        lambda key: each.sample(key, (count,)),
+        logs,
+        (count,),
+        auxiliary=True,
+    )

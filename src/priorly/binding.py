@@ -1,0 +1,152 @@
+"""A user's model and table, bound to the one model and the arrays that inference works on."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from priorly.data import Encoding, NewRows, Rows, Summarized, fingerprint, prepare, summarize
+from priorly.data.rows import row_keys
+from priorly.data.streaming import SAMPLE_ROWS
+from priorly.inference import Plan, Progress, plan
+from priorly.models import Columns, InputError, Likelihood, Model, Observed, Solver, Spec, Summary
+from priorly.models.columns import Matrix
+
+
+def require_spec(spec: object) -> None:
+    if not isinstance(spec, Spec):
+        raise InputError(f"The model must be one such as Linear('laplace') or GP(), not {spec!r}.")
+
+
+def require_roles(likelihood: Likelihood, **roles: object) -> None:
+    for role, value in roles.items():
+        if value is not None and role != likelihood.size_is:
+            raise InputError(f"{role} does not apply to the {likelihood.name} likelihood.")
+
+
+def observed(rows: Rows | NewRows) -> Observed:
+    size = next((each for each in (rows.weights, rows.exposure) if each is not None), None)
+    return Observed(
+        rows.X, getattr(rows, "y", None), np.ones(len(rows.X)) if size is None else size
+    )
+
+
+def columns_of(encoding: Encoding) -> Columns:
+    def centred(means: np.ndarray) -> tuple[Matrix, tuple[str, ...]]:
+        basis = encoding.prior_basis(means)
+        return basis.matrix[1:], tuple(basis.terms)
+
+    return Columns(encoding.columns, encoding.terms, encoding.sources, encoding.intercept, centred)
+
+
+def some_rows(rows: Rows, count: int = SAMPLE_ROWS) -> Rows:
+    if len(rows.y) <= count:
+        return rows
+    return rows.at(np.sort(np.argsort(row_keys(np.arange(len(rows.y)), 0))[:count]))
+
+
+def encoded(
+    spec: Spec, data: Any, y: Any, missing: str = "error", **roles: Any
+) -> tuple[Encoding, Rows]:
+    require_roles(spec.likelihood, **roles)
+    options = {"intercept": spec.intercept, "binary": spec.likelihood.response == "binary"}
+    return prepare(data, y, kind=spec.kind, missing=missing, **options, **roles)
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """`rows` are all the rows, or a sample if `summary` or `approximation` stands for them all.
+
+    `spec` is the model as the user stated it, and `model` has met the data.
+    """
+
+    spec: Spec | None
+    model: Model
+    notes: tuple[str, ...]
+    encoding: Encoding
+    rows: Rows
+    num_rows: int
+    fingerprint: str
+    summary: Summary | None = None
+    approximation: Solver | None = None
+
+    @classmethod
+    def of(
+        cls,
+        spec: Spec,
+        data: Any,
+        y: Any,
+        *,
+        missing: str = "error",
+        weights: Any = None,
+        exposure: Any = None,
+        scheduler: str | None = None,
+        progress: Progress | None = None,
+    ) -> "Problem":
+        """Streams the rows if the model lets it."""
+        require_spec(spec)
+        roles = {"weights": weights, "exposure": exposure}
+        if not spec.streams:
+            if scheduler is not None:
+                raise InputError(
+                    "A scheduler summarises rows for a linear model with Gaussian noise."
+                )
+            return cls.on_rows(spec, *encoded(spec, data, y, missing, **roles))
+        require_roles(spec.likelihood, **roles)
+        options = {"missing": missing, "scheduler": scheduler, "progress": progress}
+        table = summarize(data, y, intercept=spec.intercept, weights=weights, **options)
+        return cls._on_summary(spec, table)
+
+    @classmethod
+    def on_rows(cls, spec: Spec, encoding: Encoding, rows: Rows) -> "Problem":
+        spec.likelihood.check(rows.y)
+        summary = spec.summary_of(observed(rows))
+        return cls._bound(spec, encoding, rows, len(rows.y), fingerprint(rows.y), summary)
+
+    @classmethod
+    def _on_summary(cls, spec: Spec, table: Summarized) -> "Problem":
+        rows, summary = replace(table.sample, dropped=table.dropped), table.summary
+        return cls._bound(spec, table.encoding, rows, summary.rows, table.fingerprint, summary)
+
+    @classmethod
+    def _bound(
+        cls,
+        spec: Spec,
+        encoding: Encoding,
+        rows: Rows,
+        count: int,
+        key: str,
+        summary: Summary | None,
+    ) -> "Problem":
+        with encoding.audit.naming_dropped_rows():
+            model, notes = spec.bind(columns_of(encoding), observed(rows), summary)
+        return cls(spec, model, notes, encoding, rows, count, key, summary)
+
+    @property
+    def columns(self) -> Columns:
+        return columns_of(self.encoding)
+
+    def plan(self) -> Plan:
+        asked = "auto" if self.spec is None else self.spec.approximation
+        solver = asked if self.approximation is None else self.approximation
+        labels = self.model.labels(self.columns)
+        return plan(self.model, observed(self.rows), labels, self.summary, solver)
+
+    def extended(
+        self, new: Any, y: Any, *, missing: str, progress: Progress, **roles: Any
+    ) -> "Problem":
+        """With more rows, under the same encoding. Default priors follow all the rows."""
+        spec, rows = self.spec, self.rows
+        require_roles(self.model.likelihood, **roles)
+        if spec is not None and spec.streams and self.summary is not None:
+            old = Summarized(self.encoding, self.summary, rows, rows.dropped, self.fingerprint)
+            options = {"missing": missing, "weights": roles["weights"], "progress": progress}
+            both = self._on_summary(
+                spec, old.merge(summarize(new, y, encoding=self.encoding, **options))
+            )
+            # The new rows alone are no sample of them all.
+            return both if len(rows.y) else replace(both, rows=both.rows.at(slice(0)))
+        if spec is None or len(rows.y) < self.num_rows:
+            raise InputError("This fit does not hold what updating needs. Fit all the rows afresh.")
+        more = self.encoding.rows(new, y, missing=missing, **roles)
+        return self.on_rows(spec, self.encoding, rows.joined(more))

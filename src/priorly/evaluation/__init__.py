@@ -1,0 +1,1 @@
+"""Judging models and samplers: comparison, cross-validation and calibration."""

@@ -1,0 +1,169 @@
+"""The MAP and the posterior on rows that neither has seen."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from priorly.data import (
+    Rows,
+    as_numbers,
+    paired,
+)
+from priorly.data.cells import kind_of
+from priorly.data.dates import as_days
+from priorly.data.read.tables import read_cells, with_numbers
+from priorly.inference import Settings, as_sampler, require_count
+from priorly.models import GP, InputError, Linear, Predictor, numerics
+
+from ..binding import Problem, encoded, observed, require_spec
+from ..progress import progress_bar
+from ..results.fit import Fit
+from ..results.views import View
+
+
+def _column(table: pd.DataFrame, given: Any, role: str) -> pd.Series:
+    if isinstance(given, str) and given not in table:
+        raise InputError(f"{role} names {given!r}, which is not a column of the table.")
+    values = table[given] if isinstance(given, str) else pd.Series(np.ravel(given))
+    if len(values) != len(table) or values.isna().any():
+        raise InputError(f"{role} needs a value for each of the {len(table):,} rows.")
+    return values
+
+
+def _splits(
+    table: pd.DataFrame, folds: int, groups: Any, time: Any, seed: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Masks of the training and the held-out rows."""
+    if groups is not None and time is not None:
+        raise InputError("Give groups or time, not both.")
+    units = np.arange(len(table))
+    if groups is not None:
+        units = pd.factorize(_column(table, groups, "groups"))[0]
+    if time is not None:
+        times = _column(table, time, "time")
+        units = pd.factorize(
+            (as_days if kind_of(times) == "date" else as_numbers)(times, "time"), sort=True
+        )[0]
+    count, parts = units.max(initial=-1) + 1, folds + (time is not None)
+    if count < parts:
+        raise InputError(
+            f"{folds} folds need at least {parts} distinct rows, groups or times, but there are "
+            f"{count}."
+        )
+    order = np.arange(count) if time is not None else np.random.default_rng(seed).permutation(count)
+    part = (order * parts // count)[units]
+    for held in range(parts - folds, parts):
+        yield (part < held) if time is not None else (part != held), part == held
+
+
+def _predictors(fit: Fit) -> Iterator[tuple[str, Predictor]]:
+    """The MAP's, where the model has one, and the posterior's."""
+    with suppress(InputError):
+        yield "map", fit.plan.estimate(True, fit.pooled()).predictor
+    yield "posterior", fit.predictor
+
+
+def _scores(predictor: Predictor, held_out: Rows, prob: float) -> np.ndarray:
+    rows = observed(held_out)
+    found = predictor.predict(rows.X, rows.size, prob, "observation")
+    covered = (found.lower <= rows.y) & (rows.y <= found.upper)
+    log_density = predictor.log_predictive(rows)
+    return np.array([(rows.y - found.mean) ** 2, log_density, covered, found.upper - found.lower])
+
+
+@numerics()
+def cross_validate(
+    model: Linear | GP,
+    table: Any,
+    formula: Any,
+    folds: int = 5,
+    groups: Any = None,
+    *,
+    time: Any = None,
+    prob: float = 0.95,
+    sampler: Any = "auto",
+    num_samples: int | None = None,
+    seed: int = 0,
+    progress: Any = None,
+    missing: str = "error",
+    weights: Any = None,
+    exposure: Any = None,
+) -> pd.DataFrame:
+    """Held-out error, log density a row and interval coverage, for the MAP and the posterior.
+
+    Args:
+        groups: a column's name, or values. Each group is held out whole.
+        time: a column's name, or values. Each fold is predicted from earlier times alone.
+
+    Levels and transforms are learned from all the inputs. Priors adapt to each training set.
+    """
+    require_spec(model)
+    require_count("folds", folds, 1 if time is not None else 2)
+    beside = {
+        "y": formula,
+        "groups": groups,
+        "time": time,
+        "weights": weights,
+        "exposure": exposure,
+    }
+    table, beside = paired(table, beside)
+    formula, groups, time, weights, exposure = beside.values()
+    source = pd.DataFrame(table) if isinstance(table, np.ndarray | list) else table
+    table = read_cells(source)
+    splits = list(_splits(with_numbers(table, source), folds, groups, time, seed))
+    if isinstance(groups, str) and not (
+        isinstance(formula, str) and re.search(rf"(?<!\w){re.escape(groups)}(?!\w)", formula)
+    ):
+        table = table.drop(columns=groups)
+    roles = {"weights": weights, "exposure": exposure}
+    encoding, _ = encoded(model, table, formula, missing, **roles)
+
+    def rows_at(mask: np.ndarray) -> Rows:
+        def part(values: Any) -> Any:
+            return values if np.ndim(values) == 0 else np.asarray(values)[mask]
+
+        return encoding.rows(
+            table[mask],
+            None if isinstance(formula, str) else part(formula),
+            missing=missing,
+            **{k: part(v) for k, v in roles.items()},
+        )
+
+    scores: dict[str, list[np.ndarray]] = {"map": [], "posterior": []}
+    failures = []
+    with progress_bar(progress) as show:
+        for fold, (training, held_out) in enumerate(splits):
+            show(f"Fold {fold + 1} of {folds}", fold / folds)
+            settings = Settings(as_sampler(sampler), num_samples=num_samples, seed=seed + fold)
+            fit = Fit.of(Problem.on_rows(model, encoding, rows_at(training)), settings)
+            failures += [f"Fold {fold + 1}: {fit.check()!r}"] * (not fit.check())
+            for name, predictor in _predictors(fit):
+                scores[name].append(_scores(predictor, rows_at(held_out), prob))
+    joined = {name: np.hstack(parts) for name, parts in scores.items() if parts}
+    frame = pd.DataFrame(
+        [
+            [
+                np.sqrt(squared.mean()),
+                density.mean(),
+                density.std() / np.sqrt(len(density)),
+                covered.mean(),
+                width.mean(),
+            ]
+            for squared, density, covered, width in joined.values()
+        ],
+        index=pd.Index(list(joined), name="estimate"),
+        columns=["rmse", "log_density", "log_density_se", "coverage", "width"],
+    )
+    frame.attrs["passed"] = not failures
+    count = joined["posterior"].shape[1]
+    return View.of(
+        frame,
+        *failures,
+        *encoding.notes,
+        f"{fit.title}; {fit.sampler} sampler. {count:,} held-out rows in {folds} folds; "
+        f"{100 * prob:g}% intervals.",
+    )

@@ -1,0 +1,1 @@
+"""What a fit offers: its summaries, predictions and comparisons."""

@@ -1,0 +1,396 @@
+"""The result of a fit, whatever its model."""
+
+import warnings
+from dataclasses import dataclass, replace
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from priorly import reports
+from priorly.data import Encoding, Rows
+from priorly.inference import (
+    Convergence,
+    Estimate,
+    Loo,
+    Plan,
+    Sampled,
+    Settings,
+    Verdict,
+    as_sampler,
+    by_parameter,
+)
+from priorly.models import (
+    InputError,
+    Labels,
+    Model,
+    Predictor,
+    Selection,
+    Values,
+    interval_ends,
+    log_priors,
+    numerics,
+    require_densities,
+)
+
+from ..binding import Problem, observed, some_rows
+from ..progress import progress_bar
+from ..storage.files import write
+from ..storage.sharing import without_rows
+from .effects import effect_grid
+from .prediction import Predicts
+from .relevance import importances
+from .views import View
+
+if TYPE_CHECKING:
+    import xarray as xr
+    from matplotlib.figure import Figure
+
+
+class FailedChecksWarning(UserWarning):
+    """A fit failed its checks, and its results should not be relied on."""
+
+
+@dataclass(eq=False, repr=False)
+class Fit(Predicts):
+    """A posterior, with its verdict."""
+
+    problem: Problem
+    sampled: Sampled
+    seed: int
+
+    @classmethod
+    def of(cls, problem: Problem, settings: Settings) -> "Fit":
+        plan = problem.plan()
+        fit = cls(problem, plan.sample(settings), settings.seed)
+        if plan.approximation is None:
+            fit.plan = plan
+        else:
+            rows = some_rows(problem.rows)
+            fit.problem = replace(problem, rows=rows, approximation=plan.approximation)
+        return fit
+
+    @cached_property
+    def plan(self) -> Plan:
+        return self.problem.plan()
+
+    @cached_property
+    def predictor(self) -> Predictor:  # type: ignore[override]
+        return self.plan.predictor(self.pooled())
+
+    @property
+    def model(self) -> Model:
+        return self.problem.model
+
+    @property
+    def encoding(self) -> Encoding:  # type: ignore[override]
+        return self.problem.encoding
+
+    @property
+    def num_rows(self) -> int:
+        return self.problem.num_rows
+
+    @property
+    def has_rows(self) -> bool:
+        return len(self.problem.rows.y) > 0
+
+    @cached_property
+    def rows(self) -> Rows:
+        """The encoded rows that row-wise results use: all, or a sample of a large table."""
+        rows = self.problem.rows
+        if not self.has_rows:
+            raise InputError("This fit was saved without its rows, and this result needs them.")
+        return rows if self.model.row_variables else some_rows(rows)
+
+    @property
+    def column_sds(self) -> np.ndarray:
+        summary = self.problem.summary
+        return self.rows.X.std(axis=0) if summary is None else summary.sds[:-1]
+
+    @property
+    def approximation(self) -> str | None:
+        """The approximation in words, or None if there is none."""
+        return getattr(self.problem.approximation, "description", None)
+
+    @property
+    def title(self) -> str:
+        """The model in a few words."""
+        return self.model.title + f", approximated by {self.approximation}" * bool(
+            self.approximation
+        )
+
+    @property
+    def priors(self) -> dict[str, str]:
+        """The priors in force, in words."""
+        return self.model.describe(self.problem.columns)
+
+    @cached_property
+    def labels(self) -> Labels:
+        """For each variable that has several values, their names."""
+        labels = self.model.labels(self.problem.columns)
+        return {name: own for name, own in labels.items() if name in self.sampled.posterior}
+
+    @property
+    def sampler(self) -> str:
+        return self.sampled.sampler
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The number of chains, and of draws in each."""
+        return next(iter(self.sampled.posterior.values())).shape[:2]
+
+    @cached_property
+    @numerics()
+    def notes(self) -> tuple[str, ...]:
+        """What the user should know about the data and the computation."""
+        notes = [*self.problem.notes, *self.plan.notes(self.pooled())]
+        if dropped := self.problem.rows.dropped:
+            notes.append(f"Dropped {dropped:,} row(s) with missing values.")
+        notes += self.encoding.notes
+        if invalid := int(np.sum(self.sampled.stats.get("invalid_proposals", 0))):
+            notes.append(f"Rejected {invalid:,} proposal(s) whose density could not be computed.")
+        return tuple(notes)
+
+    def check(self) -> Verdict:
+        """The verdict: `.passed`, and `.table` with a row for each check."""
+        return self.sampled.verdict
+
+    def _heading(self) -> str:
+        chains, draws = self.shape
+        lines = [
+            repr(self.check()),
+            f"{self.title}, for {self.encoding.response}, on {self.num_rows:,} rows.",
+            f"Sampler: {self.sampler}, {chains} chains of {draws:,} draws, seed {self.seed}.",
+            "Priors:",
+            *(f"  {name}: {prior}" for name, prior in self.priors.items()),
+            *self.notes,
+        ]
+        return "\n".join(lines)
+
+    def __repr__(self) -> str:
+        return repr(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+    def _num_draws(self) -> int:
+        return int(np.prod(self.shape))
+
+    def pooled(self) -> dict[str, np.ndarray]:
+        """Each variable's draws, with the chains joined."""
+        count = self._num_draws()
+        return {
+            name: each.reshape(count, *each.shape[2:])
+            for name, each in self.sampled.posterior.items()
+        }
+
+    def parameters(self) -> dict[str, np.ndarray]:
+        """Draws by chain for each row of the summary. A latent `f` is left to `idata`."""
+        posterior = self.sampled.posterior
+        hidden = self.model.row_variables
+        shown = {name: each for name, each in posterior.items() if name not in hidden} or posterior
+        return dict(zip(*by_parameter(shown, self.labels), strict=True))
+
+    def by_name(self, values: dict[str, np.ndarray]) -> dict[str, float]:
+        if not values:
+            return {}
+        shaped = {name: np.asarray(each)[None, None] for name, each in values.items()}
+        names, flat = by_parameter(shaped, self.labels)
+        return dict(zip(names, flat.ravel(), strict=True))
+
+    @cached_property
+    def _convergence(self) -> pd.DataFrame:
+        found = Convergence.of(self.parameters(), {})
+        columns = {"ess_bulk": found.ess_bulk, "ess_tail": found.ess_tail, "r_hat": found.rhat}
+        return pd.DataFrame(columns, index=found.names)
+
+    def summary(self, prob: float = 0.95) -> pd.DataFrame:
+        """A row for each parameter, with its central `prob` interval and diagnostics."""
+        parameters = self.parameters()
+        values = np.reshape(list(parameters.values()), (len(parameters), -1))
+        frame = _described(values, prob, pd.Index(list(parameters), name="parameter"))
+        frame["prob_positive"] = (values > 0).mean(axis=1)
+        return View.of(
+            frame.join(self._convergence), self._heading(), f"{100 * prob:g}% intervals."
+        )
+
+    @cached_property
+    def idata(self) -> "xr.DataTree":
+        """The draws as ArviZ holds them.
+
+        The groups `log_likelihood`, `posterior_predictive` and `log_prior` are computed when they
+        are first read, at the rows in `rows`.
+        """
+        from .inference_data import with_lazy_groups
+
+        return with_lazy_groups(self._tree(self.problem), self)
+
+    def _tree(self, problem: Problem) -> "xr.DataTree":
+        from .inference_data import draws_tree
+
+        y = self.rows.y if len(problem.rows.y) else None
+        return draws_tree(self.sampled, self.labels, y, self._heading())
+
+    @numerics()
+    def outermost_log_priors(self) -> Values:
+        """For each variable whose prior depends on no other, its log density by chain and draw."""
+        draws = self.pooled()
+        found = log_priors(self.model.priors(), draws)
+        for term in self.model.terms:
+            found |= term.log_outermost_prior(draws)
+        return {name: each.reshape(self.shape) for name, each in found.items()}
+
+    def log_prior(self) -> np.ndarray:
+        """The log density of the outermost priors, by chain and draw, for sensitivity analysis."""
+        return sum(self.outermost_log_priors().values(), np.zeros(self.shape))
+
+    @numerics()
+    def exact_quantiles(self, probs: Any) -> pd.DataFrame | None:
+        """Each parameter's exact quantiles, a column for each of `probs`, where they exist."""
+        table = self.plan.exact_quantiles(np.asarray(probs))
+        return (
+            None if table is None else pd.DataFrame(table.T, list(self.parameters()), list(probs))
+        )
+
+    @cached_property
+    def estimates(self) -> dict[str, Estimate | str]:
+        """The "mle" and the "map", or the reason why there is none."""
+        found: dict[str, Estimate | str] = {}
+        for name in ("mle", "map"):
+            try:
+                found[name] = self.plan.estimate(name == "map", self.pooled())
+            except InputError as reason:
+                found[name] = str(reason)
+        return found
+
+    def _width_and_density(self, predictor: Predictor, prob: float) -> tuple[float, float]:
+        """The mean width of the mean's intervals, and leave-one-out log density a row."""
+        shown, rows = observed(some_rows(self.rows, 200)), observed(self.rows)
+        found = predictor.predict(shown.X, shown.size, prob, "mean")
+        is_own = predictor is self.predictor
+        loo = self.loo().pointwise if is_own else self.plan.leave_one_out(predictor, rows, 0)[0][0]
+        return float(np.mean(found.upper - found.lower)), float(loo.mean())
+
+    @numerics()
+    def compare_map(self, prob: float = 0.95) -> pd.DataFrame:
+        """Point estimates beside the posterior. `gap` is (mean - map) in posterior sds.
+
+        `attrs["finding"]` says in words what the posterior changed.
+        """
+        found = {k: each for k, each in self.estimates.items() if isinstance(each, Estimate)}
+        reasons = dict.fromkeys(each for each in self.estimates.values() if isinstance(each, str))
+        points = {k: self.by_name(self.model.reported(each.values)) for k, each in found.items()}
+        mode, summary = found.get("map"), self.summary(prob)
+        method = " ".join([*([mode.method] if mode else []), *reasons])
+        if self.model.row_variables:
+            # A point estimate still has a posterior for the function, so those can be compared.
+            predictors = {"mean": self.predictor} | {k: each.predictor for k, each in found.items()}
+            scores = {k: self._width_and_density(each, prob) for k, each in predictors.items()}
+            own = summary.index.str.split("[").str[0].isin(self.model.row_variables)
+            frame = reports.gp_comparison(summary[~own], points, scores, method)
+        else:
+            facts = {"method": method} | ({"point": mode.name, **mode.facts} if mode else {})
+            frame = reports.linear_comparison(
+                summary, points.get("mle", {}), points.get("map", {}), facts
+            )
+        return View.of(frame, self._heading(), frame.attrs["method"], frame.attrs["finding"])
+
+    @cached_property
+    def _loo(self) -> Loo:
+        values, method = self.plan.leave_one_out(self.predictor, observed(self.rows), self.seed)
+        return Loo(values[0], values[1], values[2], self.num_rows, method)
+
+    @numerics()
+    def loo(self) -> Loo:
+        """Each row's density given the others. Their sum, `.elpd`, estimates predictive skill."""
+        return self._loo
+
+    @numerics()
+    def relevance(self, prob: float = 0.95) -> pd.DataFrame:
+        """For each input, the sd of the part of the function that involves it, over the sd of y.
+
+        For binary or count data it is the sd itself, in log odds or log rate.
+        """
+        if not self.encoding.inputs:
+            raise InputError("The model has no inputs.")
+        found = importances(self.problem, self.plan, self.pooled(), self.seed)
+        frame = _described(
+            np.array(list(found.values())), prob, pd.Index(list(found), name="input")
+        )
+        return View.of(frame.sort_values("mean", ascending=False), self._heading())
+
+    def effect(self, name: str, by: str | None = None, prob: float = 0.95) -> pd.DataFrame:
+        """The mean response along one input, with the others at typical values.
+
+        The index holds the input's values, and those of `by` if it is given.
+        """
+        grid = effect_grid(self.encoding, name, by)
+        return self.predict(grid, prob, "mean").set_axis(
+            grid.set_index([name, by] if by else name).index
+        )
+
+    @numerics()
+    def replicates(self, count: int = 50, max_rows: int = 500) -> tuple[np.ndarray, np.ndarray]:
+        """The response at up to `max_rows` fitted rows, and `count` simulations of it."""
+        rows = observed(some_rows(self.rows, max_rows))
+        selection = Selection(count, self._num_draws(), self.seed)
+        return rows.y, self.predictor.draws(selection, rows.X, rows.size, "observation")
+
+    @numerics()
+    def update(
+        self,
+        new: Any,
+        y: Any = None,
+        *,
+        missing: str = "error",
+        weights: Any = None,
+        exposure: Any = None,
+        sampler: Any = "auto",
+        num_samples: int | None = None,
+        seed: int | None = None,
+        progress: Any = None,
+    ) -> "Fit":
+        """A new fit to all rows so far. Stated priors stay, and default ones follow the rows."""
+        seed, roles = (
+            self.seed if seed is None else seed,
+            {"weights": weights, "exposure": exposure},
+        )
+        require_densities(self.model.priors())
+        with progress_bar(progress) as show:
+            settings = Settings(as_sampler(sampler), self.shape[0], num_samples, None, seed, show)
+            problem = self.problem.extended(new, y, missing=missing, progress=show, **roles)
+            return warn_if_failed(Fit.of(problem, settings))
+
+    def plot_effect(self, name: str, by: str | None = None, prob: float = 0.95) -> "Figure":
+        """A figure of `effect`."""
+        return reports.plot_effect(self, name, by=by, prob=prob)
+
+    def report(self, path: str | PathLike = "report.html") -> Path:
+        """Write one self-contained HTML page."""
+        return reports.write_report(self, path)
+
+    @numerics()
+    def save(self, path: str | PathLike, *, rows: bool = True) -> Path:
+        """Write one netCDF file, which `priorly.load` and ArviZ open.
+
+        With `rows=False` it holds none of the fitted rows, which only a linear fit can do without.
+        """
+        problem = self.problem if rows else without_rows(self.problem)
+        return write(path, self._tree(problem), problem, self.sampled, self.seed)
+
+
+def _described(values: np.ndarray, prob: float, index: pd.Index) -> pd.DataFrame:
+    low, high = interval_ends(prob)
+    lower, median, upper = np.quantile(values, [low, 0.5, high], axis=1)
+    columns = {"mean": values.mean(axis=1), "sd": values.std(axis=1, ddof=1), "median": median}
+    return pd.DataFrame(columns | {"lower": lower, "upper": upper}, index=index)
+
+
+def warn_if_failed(fit: Fit) -> Fit:
+    if not fit.check().passed:
+        # Past this function, its caller and that one's `numerics` scope.
+        warnings.warn(repr(fit.check()), FailedChecksWarning, stacklevel=4)
+    return fit

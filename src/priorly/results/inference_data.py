@@ -1,0 +1,114 @@
+"""A fit as ArviZ holds it, with the costly groups computed only when they are read."""
+
+import functools
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+import xarray as xr
+from xarray.backends import BackendArray
+from xarray.core import indexing
+
+from priorly.data import Rows
+from priorly.inference import Plan, Sampled
+from priorly.models import Labels, Model, Selection, Values, in_threads, numerics, row_blocks
+
+from ..binding import observed
+
+
+class _Fit(Protocol):
+    seed: int
+
+    @property
+    def plan(self) -> Plan: ...
+    @property
+    def model(self) -> Model: ...
+    @property
+    def rows(self) -> Rows: ...
+    @property
+    def shape(self) -> tuple[int, int]: ...
+    @property
+    def num_rows(self) -> int: ...
+
+    def pooled(self) -> Values: ...
+    def log_prior(self) -> np.ndarray: ...
+
+
+def draws_tree(sampled: Sampled, labels: Labels, y: np.ndarray | None, heading: str) -> xr.DataTree:
+    from arviz_base import from_dict
+
+    dimensions = {name: ["term" if name == "coef" else f"{name}_input"] for name in labels}
+    coordinates = {dimensions[name][0]: list(own) for name, own in labels.items()}
+    observed_data = {} if y is None else {"y": y}
+    groups = {"posterior": sampled.posterior, "sample_stats": sampled.stats}
+    return from_dict(
+        {
+            name: group
+            for name, group in (groups | {"observed_data": observed_data}).items()
+            if group
+        },
+        sample_dims=["chain", "draw"],
+        dims=dimensions | {"f": ["row"], "y": ["row"]},
+        coords=coordinates,
+        attrs={"posterior": {"priorly": heading, "inference_library": "priorly"}},
+        index_origin=0,
+        check_conventions=False,
+    )
+
+
+class _Lazy(BackendArray):
+    """xarray's way to hold values that are not there yet."""
+
+    def __init__(self, compute: Callable[[], np.ndarray], shape: tuple[int, ...]) -> None:
+        self._compute, self.shape, self.dtype = compute, shape, np.dtype(float)
+
+    @functools.cached_property
+    @numerics()
+    def _values(self) -> np.ndarray:
+        return self._compute().reshape(self.shape)
+
+    def __deepcopy__(self, memo: dict) -> "_Lazy":
+        return self
+
+    def __getitem__(self, key: indexing.ExplicitIndexer) -> np.ndarray:
+        support = indexing.IndexingSupport.BASIC
+        return indexing.explicit_indexing_adapter(
+            key, self.shape, support, self._values.__getitem__
+        )
+
+
+def _log_likelihood(fit: _Fit) -> np.ndarray:
+    """Where f is integrated out or conditioned on, each row's density is given the other rows."""
+    rows, total = observed(fit.rows), int(np.prod(fit.shape))
+    predictor, found = fit.plan.predictor(fit.pooled(), total), np.empty((total, len(rows.X)))
+    left_out = predictor.left_out(rows)
+
+    def fill(block: slice) -> None:
+        found[:, block] = predictor.log_densities(left_out(block), rows.y[block], rows.size[block])
+
+    in_threads(fill, row_blocks(len(rows.X), 128))
+    return found
+
+
+def _posterior_predictive(fit: _Fit) -> np.ndarray:
+    rows, total = observed(fit.rows), int(np.prod(fit.shape))
+    selection = Selection(total, total, fit.seed)
+    return fit.plan.predictor(fit.pooled()).draws(selection, rows.X, rows.size, "observation")
+
+
+def with_lazy_groups(tree: xr.DataTree, fit: _Fit) -> xr.DataTree:
+    by_draw = {name: tree["posterior"][name].to_numpy() for name in ("chain", "draw")}
+    groups = {"log_prior": ("log_prior", fit.log_prior, by_draw)}
+    if "observed_data" in tree.children:
+        by_row = by_draw | {"row": tree["observed_data"]["row"].to_numpy()}
+        groups["log_likelihood"] = ("y", functools.partial(_log_likelihood, fit), by_row)
+        groups["posterior_predictive"] = (
+            "y",
+            functools.partial(_posterior_predictive, fit),
+            by_row,
+        )
+    for group, (name, compute, coordinates) in groups.items():
+        values = indexing.LazilyIndexedArray(_Lazy(compute, tuple(map(len, coordinates.values()))))
+        attrs = {"sample_dims": list(by_draw), "fitted_rows": fit.num_rows}
+        tree[group] = xr.Dataset({name: (tuple(coordinates), values)}, coordinates, attrs)
+    return tree

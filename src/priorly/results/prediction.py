@@ -1,0 +1,142 @@
+"""Prediction at new rows, which fits, exact posteriors and point estimates share."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from priorly.data import Encoding, NewRows, Rows, chunks
+from priorly.data.read.tables import is_path, with_numbers
+from priorly.inference import require_count
+from priorly.models import (
+    InputError,
+    Observed,
+    Predictor,
+    Selection,
+    check_target,
+    interval_ends,
+    numerics,
+)
+
+from ..binding import observed, require_roles
+from .views import View
+
+
+class Predicts:
+    """In each method, `new` is a table, matched by name, a file's path, or an array.
+
+    `weights` or `exposure` describe the new rows. They default to the column that the fit used,
+    which is required wherever it changes the answer.
+    """
+
+    encoding: Encoding
+    predictor: Predictor
+
+    def _heading(self) -> str:
+        return "\n".join(self.encoding.notes)
+
+    def _roles(self, weights: Any, exposure: Any) -> dict[str, Any]:
+        require_roles(self.predictor.likelihood, weights=weights, exposure=exposure)
+        return {"weights": weights, "exposure": exposure}
+
+    def _inside(self, rows: Rows | NewRows) -> Observed:
+        self.predictor.require_inside(rows.X)
+        return observed(rows)
+
+    def _what(self, of: str | None, default: str, component: str | None) -> tuple:
+        """The last arguments of the predictor's methods."""
+        check_target(of or default)
+        if component is None:
+            return (of or default,)
+        self.predictor.require_component(component)
+        if of == "observation" or (of == "mean" and not self.predictor.likelihood.is_additive):
+            raise InputError("A component is a part of the latent function. Leave `of` out.")
+        return "latent", component
+
+    @numerics()
+    def predict(
+        self,
+        new: Any,
+        prob: float = 0.95,
+        of: str | None = None,
+        *,
+        component: str | None = None,
+        weights: Any = None,
+        exposure: Any = None,
+    ) -> pd.DataFrame:
+        """The mean, sd and central `prob` interval for each row.
+
+        Args:
+            of: "observation" (the default) for a new response, noise included; "mean" for its
+                expectation, which is a probability or a rate for binary or count data; "latent"
+                for the function before its link.
+            component: the name of one term of a GP's sum of kernels, to predict that alone.
+        """
+        what = self._what(of, "observation", component)
+        interval_ends(prob)
+        if is_path(new) and np.ndim(weights) == 0 and np.ndim(exposure) == 0:
+            options = {"component": component, "weights": weights, "exposure": exposure}
+            frame = pd.concat(
+                part for _, part in self.predict_chunks(new, prob=prob, of=of, **options)
+            )
+        else:
+            rows = self.encoding.new_rows(new, what[0], **self._roles(weights, exposure))
+            X, _, size, _ = self._inside(rows)
+            prediction = self.predictor.predict(X, size, prob, *what)
+            frame = pd.DataFrame(prediction._asdict(), index=rows.index)
+            frame.attrs["notes"] = rows.notes
+        subject = f"the component {component!r}" if component else f"the {what[0]}"
+        return View.of(
+            frame,
+            self._heading(),
+            *frame.attrs["notes"],
+            f"{100 * prob:g}% intervals for {subject}.",
+        )
+
+    def predict_chunks(
+        self, source: Any, **options: Any
+    ) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
+        """Each piece of a file or folder with its predictions, in memory that rows do not add
+        to."""
+        done = 0
+        for chunk in chunks(source):
+            index = pd.RangeIndex(done, done + len(chunk))
+            yield with_numbers(chunk, source), self.predict(chunk, **options).set_axis(index)
+            done += len(chunk)
+
+    @numerics()
+    def draws(
+        self,
+        new: Any,
+        of: str | None = None,
+        *,
+        component: str | None = None,
+        num_draws: int | None = None,
+        seed: int = 0,
+        weights: Any = None,
+        exposure: Any = None,
+    ) -> np.ndarray:
+        """Draws by rows, for contrasts and sums. `of` is "mean" unless stated.
+
+        Draw k is the same function in every call with the same `num_draws` and `seed`, so results
+        of separate calls can be combined. A smaller `num_draws` takes evenly spaced ones.
+        """
+        what = self._what(of, "mean", component)
+        count = self._num_draws() if num_draws is None else num_draws
+        require_count("num_draws", count, 1)
+        rows = self.encoding.new_rows(new, what[0], **self._roles(weights, exposure))
+        X, _, size, _ = self._inside(rows)
+        require_count("seed", seed, 0)
+        return self.predictor.draws(Selection(count, self._num_draws(), seed), X, size, *what)
+
+    def _num_draws(self) -> int:
+        return 4000
+
+    @numerics()
+    def log_predictive(
+        self, new: Any, y: Any = None, *, weights: Any = None, exposure: Any = None
+    ) -> np.ndarray:
+        """The log density of each row's response: `y`, or else the one in `new`."""
+        rows = self.encoding.scored_rows(new, y, **self._roles(weights, exposure))
+        return self.predictor.log_predictive(self._inside(rows))

@@ -1,0 +1,52 @@
+"""How much of the fitted function involves each input."""
+
+import numpy as np
+
+from priorly.inference import Plan
+from priorly.models import InputError, Selection, Summary, Values, shortest_solution
+
+from ..binding import Problem
+
+
+def importances(problem: Problem, plan: Plan, draws: Values, seed: int) -> Values:
+    """For each input, draws of an sd: of eta, and over that of y if they have the same units."""
+    if problem.summary is not None:
+        return _of_coefficients(problem, problem.summary, draws["coef"])
+    if not len(problem.rows.y):
+        raise InputError("This fit was saved without its rows, and relevance needs them.")
+    return _by_permutation(problem, plan, draws, seed)
+
+
+def _of_coefficients(problem: Problem, summary: Summary, coef: np.ndarray) -> Values:
+    # The centred basis splits main effects from interactions whatever the inputs' origins.
+    encoding, (basis, terms) = problem.encoding, problem.columns.centred(summary.means[:-1])
+    unit = summary.sds[-1] if problem.model.likelihood.is_additive else 1.0
+    columns = summary.factor[1:, 1:-1] @ basis / np.sqrt(summary.total_weight) / (unit or 1.0)
+    weights = shortest_solution(basis, coef.T)
+    sources = dict(zip(encoding.terms, encoding.sources, strict=True))
+    own: dict[str, list[int]] = {name: [] for name in encoding.inputs}
+    for j, term in enumerate(terms):
+        for name in sources[term]:
+            own[name].append(j)
+    return {
+        name: np.linalg.norm(np.linalg.qr(columns[:, js], mode="r") @ weights[js], axis=0)
+        for name, js in own.items()
+    }
+
+
+def _by_permutation(problem: Problem, plan: Plan, draws: Values, seed: int) -> Values:
+    """Half the mean squared change when an input takes another row's value is its variance."""
+    encoding, rows = problem.encoding, problem.rows
+    unit = rows.y.std() or 1.0 if problem.model.likelihood.is_additive else 1.0
+    base = rows.X[np.random.default_rng(seed).permutation(len(rows.X))[:100]]
+    changed = (
+        np.where([name in sources for sources in encoding.sources], np.roll(base, 1, axis=0), base)
+        for name in encoding.inputs
+    )
+    X = np.vstack([base, *changed])
+    eta = plan.predictor(draws, 100).draws(Selection(400, 400, seed), X, np.ones(len(X)), "latent")
+    first, *others = np.hsplit(eta, len(X) // len(base))
+    return {
+        name: np.sqrt(np.mean((each - first) ** 2, axis=1) / 2) / unit
+        for name, each in zip(encoding.inputs, others, strict=True)
+    }

@@ -1,0 +1,1 @@
+"""Saved fits: one versioned netCDF file, of data only."""
