@@ -44,7 +44,8 @@ class Run(Protocol):
 class Subject(Protocol):
     """What the draws are of."""
 
-    labels: Labels
+    @property
+    def labels(self) -> Labels: ...
 
     def posterior(self, records: Records) -> Records:
         """The variables that the user sees."""

@@ -1,7 +1,7 @@
 """What a model knows of its table: the rows as arrays, and the names of the columns."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -9,7 +9,7 @@ from scipy import sparse
 from .errors import InputError, name_hint
 from .runtime import Array, pad_rows, padded_size, repeat_last_row
 
-Matrix = np.ndarray | sparse.csc_array
+Matrix: TypeAlias = np.ndarray | sparse.csc_array
 
 
 class Observed(NamedTuple):
@@ -19,9 +19,9 @@ class Observed(NamedTuple):
     """
 
     X: Array
-    y: Array | None
+    y: Array  # or None
     size: Array
-    real: Array | None = None
+    real: Array = None
 
     @classmethod
     def padded(cls, X: np.ndarray, y: np.ndarray, size: np.ndarray) -> Self:

@@ -33,7 +33,7 @@ class Density:
 
     def dimension(self) -> int:
         sizes: list[int] = []
-        compiled(lambda own: own._traced(None, sizes)).eval_shape(self)
+        jax.eval_shape(compiled(lambda own: own._traced(None, sizes)), self)
         return sum(sizes)
 
     def _traced(self, position: Array | None, sizes: list[int]) -> tuple:

@@ -106,7 +106,7 @@ class Model:
 
     def hyperparameters(self) -> dict[str, Hyperparameter]:
         """In the summary's order, which has scales and locations last."""
-        parts = (*self.terms, self.likelihood)
+        parts: list[Term | Likelihood] = [*self.terms, self.likelihood]
         pairs = (pair for part in parts for pair in part.hyperparameters().items())
         return dict(sorted(pairs, key=lambda pair: pair[1].role in ("scale", "location")))
 

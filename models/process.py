@@ -18,7 +18,7 @@ class Belief(NamedTuple):
     """
 
     mean: Array
-    spread: Array | None
+    spread: Array
 
 
 class Solver(Protocol):

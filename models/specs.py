@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import numpyro.distributions as dist
@@ -98,7 +98,7 @@ class Linear(Spec):
 
     prior: CoefficientPrior | str | None = None
     _: KW_ONLY
-    likelihood: Likelihood = "gaussian"  # type: ignore[assignment]
+    likelihood: Any = "gaussian"
     sigma: Hyper = None
     intercept: bool = True
     standardize: bool | None = None
@@ -198,11 +198,11 @@ class GP(Spec):
 
     kind = "gp"
 
-    kernel: Kernel = None  # type: ignore[assignment]
+    kernel: Any = None
     _: KW_ONLY
     sigma: Hyper = None
     mean: Hyper = None
-    likelihood: Likelihood = "gaussian"  # type: ignore[assignment]
+    likelihood: Any = "gaussian"
     approximation: str = "auto"
 
     def __post_init__(self) -> None:

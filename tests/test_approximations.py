@@ -6,9 +6,10 @@ from simulated import wave
 
 import priorly
 from priorly import GP, InputError, kernels
-from priorly.inference import gp_tuning, sizing
-from priorly.models import BasisFunctions, GPPredictor, InducingPoints, Process, numerics
-from priorly.problems import GPProblem
+from priorly.binding import Problem
+from priorly.inference.adaptation import gp_modes, modes
+from priorly.inference.approximation import sizing
+from priorly.models import BasisFunctions, GPPosterior, InducingPoints, Predictor, numerics
 from priorly.reports import fit_report
 
 PERIODIC = kernels.Periodic(period=0.3, lengthscale=1.2, columns=0)
@@ -27,17 +28,19 @@ def test_evidence_and_predictions_are_near_the_exact_gps(name, form):
     X, y = wave(200, 2)
     y = y - X[:, 1] * (name == "matern") - np.sin(6 * X[:, 0]) * (name == "sum and product") + 1e6
     weights = np.random.default_rng(0).uniform(0.5, 2, 200)
-    exact = GPProblem.of(GP(KERNELS[name], mean=1e6), X, y, weights=weights).exact_process()
+    exact = Problem.of(GP(KERNELS[name], mean=1e6), X, y, weights=weights).plan().process
     draws = {"sigma": np.array([0.2, 0.25])}
-    near = Process(exact.priors, form.sized_for(exact.priors, draws, X, y, weights, 2))
-    evidence = priorly.models.compiled(Process.log_evidence)
+    near = GPPosterior(exact.model, form.sized_for(exact.model, draws, X, y, weights, 2))
+    evidence = priorly.models.compiled(GPPosterior.log_evidence)
     changes = [
         evidence(each, {"sigma": 0.2}) - evidence(each, {"sigma": 0.25}) for each in (exact, near)
     ]
     assert float(changes[1]) == pytest.approx(float(changes[0]), abs=0.1)
-    term = 1 if name == "sum and product" else None
+    term = "periodic" if name == "sum and product" else None
     ours, theirs = (
-        GPPredictor(each, draws).predict(X[:20] * 1.1, weights[:20], 0.9, "latent", term)
+        Predictor.of(each.model, draws, each.data).predict(
+            X[:20] * 1.1, weights[:20], 0.9, "latent", term
+        )
         for each in (near, exact)
     )
     assert np.abs(np.subtract(ours, theirs) / theirs.sd).max() < 0.1
@@ -84,7 +87,7 @@ def test_a_short_lengthscale_is_not_taken_for_noise():
 
 @pytest.mark.slow
 def test_too_few_inducing_points_fail_the_verdict(monkeypatch):
-    for module in (priorly.models.inducing, sizing):
+    for module in (priorly.models.solvers.inducing, sizing):
         monkeypatch.setattr(module, "MAX_INDUCING_POINTS", 16)
     X, y = wave(400, 2, noise=0.1)
     with pytest.warns(priorly.FailedChecksWarning, match="With 16 inducing points"):
@@ -103,15 +106,17 @@ def test_at_1520_rows_means_are_within_a_tenth_of_an_sd_of_the_exact_gps(approxi
     fit = priorly.fit(GP(approximation=approximation), X[:1520], y[:1520])
     assert fit.check().passed
     # The exact GP at its own mode, so that an error in the hyperparameters would show too.
-    problem = GPProblem.of(GP(), X[:1520], y[:1520])
-    process, starts = problem.exact_process(), problem.starts()
-    near = [priorly.inference.modes.Mode(fit.central_position(), 0, None)]
-    mode = gp_tuning.modes_near(process, starts, near)[0]
+    plan = Problem.of(GP(), X[:1520], y[:1520]).plan()
+    process, starts = plan.process, plan.starts
+    medians = {name: np.median(each, axis=0) for name, each in fit.pooled().items()}
+    near = [modes.Mode(starts.at(medians), 0, None)]
+    mode = gp_modes.modes_near(process, starts, near)[0]
     values = {
-        name: each[None]
-        for name, each in gp_tuning.values_at(process.priors, mode.position).items()
+        name: each[None] for name, each in gp_modes.values_at(process.model, mode.position).items()
     }
-    exact = GPPredictor(process, values).predict(X[1520:], np.ones(300), 0.9, "observation")
+    exact = Predictor.of(process.model, values, process.data).predict(
+        X[1520:], np.ones(300), 0.9, "observation"
+    )
     assert np.abs((fit.predict(X[1520:])["mean"] - exact.mean) / exact.sd).max() < 0.1
 
 

@@ -4,7 +4,7 @@ from simulated import regression, wave
 
 import priorly
 from priorly import GP, Linear, priors
-from priorly.inference import gibbs_run
+from priorly.inference.runs import gibbs as gibbs_run
 
 LAPLACE = Linear(priors.Laplace(dist.LogNormal()), sigma=dist.LogNormal())
 
@@ -31,7 +31,7 @@ def test_only_the_log_likelihood_exposes_a_sampler_that_ignores_the_data(monkeyp
     rng, original = np.random.default_rng(0), gibbs_run.GibbsRun.draw
 
     def from_the_prior(*arguments):
-        return {"working": rng.laplace(size=original(*arguments)["working"].shape)}
+        return {"coef": rng.laplace(size=original(*arguments)["coef"].shape)}
 
     monkeypatch.setattr(gibbs_run.GibbsRun, "draw", from_the_prior)
     model = Linear(priors.Laplace(1.0), sigma=1.0, intercept=False)

@@ -8,7 +8,7 @@ from simulated import regression, wave
 
 import priorly
 from priorly import GP, InputError, Linear, kernels, priors
-from priorly.inference import smoothed_loo
+from priorly.inference.checks.leave_one_out import smoothed_loo
 
 X, Y = regression()
 

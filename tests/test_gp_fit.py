@@ -1,6 +1,5 @@
 """What a user meets in a GP fit: predictions, awkward data and real tables."""
 
-import jax
 import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
@@ -13,8 +12,8 @@ from simulated import wave
 
 import priorly
 from priorly import GP, InputError, kernels, likelihoods
-from priorly.models import Belief, GPPredictor, numerics
-from priorly.problems import GPProblem
+from priorly.binding import Problem
+from priorly.models import Belief, numerics
 
 X, Y = wave()
 NEW = np.array([[0.1], [0.5], [1.4]])
@@ -108,7 +107,6 @@ def test_a_failed_factorisation_is_a_counted_rejection():
         def correlation(self, squared):
             return super().correlation(squared) * (1 - 2 * (self.lengthscale[0] > 1))
 
-    jax.tree_util.register_dataclass(Fragile)
     fit = priorly.fit(GP(Fragile(), sigma=0.05), X, Y)
     assert fit.pooled()["lengthscale"].max() <= 1
     assert fit.sampled.stats["invalid_proposals"].sum() > 0
@@ -151,7 +149,7 @@ def test_relevance_finds_the_input_that_matters():
 def test_latent_predictions_match_quadrature(likelihood, y, density, link):
     noise = {} if isinstance(likelihood, str) else {"sigma": 0.1}
     model = GP(kernels.Matern(lengthscale=1, amplitude=1), mean=0, likelihood=likelihood, **noise)
-    predictor = GPPredictor(GPProblem.of(model, X, Y > 0.5).exact_process(), {})
+    predictor = Problem.of(model, X, Y > 0.5).plan().predictor({"f": np.zeros((1, len(Y)))})
     belief, one = Belief(np.array([[2.0]]), np.array([[2.25]])), np.ones(1)
 
     def expected(function):
@@ -159,10 +157,10 @@ def test_latent_predictions_match_quadrature(likelihood, y, density, link):
             lambda f: function(f) * stats.norm.pdf(f, 2, 1.5), -12, 16, points=[3, 5.7]
         )[0]
 
-    assert predictor._log_densities(belief, y * one, one)[0, 0] == pytest.approx(
+    assert predictor.log_densities(belief, y * one, one)[0, 0] == pytest.approx(
         np.log(expected(density)), abs=1e-4
     )
-    found = predictor._summarised(belief, one, 0.9, "mean")
+    found = predictor.summarised(belief, one, 0.9, "mean")
     assert found.mean[0] == pytest.approx(expected(link), rel=1e-4)
     assert found.upper[0] == pytest.approx(link(stats.norm.ppf(0.95, 2, 1.5)))
 

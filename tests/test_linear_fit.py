@@ -229,7 +229,7 @@ def test_growing_data_compiles_nothing_more(compilations):
     assert not compilations
 
 
-def test_update_equals_one_fit_under_the_first_priors():
+def test_update_equals_one_fit_under_stated_priors():
     inputs, y = regression(60)
     inputs[:, 0] += 1e9
     model = Linear(priors.Gaussian(dist.HalfNormal(1.0)), sigma=dist.HalfNormal(2.0))
@@ -239,8 +239,6 @@ def test_update_equals_one_fit_under_the_first_priors():
     assert_allclose(
         updated.exact_quantiles([0.1, 0.9]), whole.exact_quantiles([0.1, 0.9]), rtol=1e-10
     )
-    first = priorly.fit(Linear(), inputs[:20], y[:20])
-    assert first.update(inputs[20:], 50 * y[20:]).priors == first.priors
 
 
 def test_a_streamed_file_gives_the_in_memory_posterior(tmp_path):

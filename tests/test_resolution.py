@@ -7,11 +7,11 @@ from simulated import wave
 
 import priorly
 from priorly import GP, kernels
-from priorly.inference import approximate, gp_tuning
-from priorly.inference.nearest_neighbours import NearestNeighbours
-from priorly.inference.residual_structure import residual_structure
-from priorly.models import Observed, Process, compiled, numerics
-from priorly.problems import GPProblem
+from priorly.binding import Problem
+from priorly.inference.approximation import sampling, sizing
+from priorly.inference.approximation.nearest_neighbours import NearestNeighbours
+from priorly.inference.approximation.residual_structure import residual_structure
+from priorly.models import GPPosterior, Observed, compiled, numerics
 
 
 def rippled(rows, size=0.25, frequency=200):
@@ -32,10 +32,10 @@ def coverage(fit, X, f):
 def test_neighbours_give_the_exact_density_of_two_blocks(rows):
     X, y = wave(rows, 2)
     weights, kernel = np.linspace(0.5, 2, rows), kernels.Matern(lengthscale=0.3, amplitude=1)
-    priors = GPProblem.of(GP(kernel, mean=0.5), X, y).priors
+    model = Problem.of(GP(kernel, mean=0.5), X, y).model
     near = NearestNeighbours.of(Observed(X, y, weights, np.ones(rows)), np.ones(2))
     exact = stats.multivariate_normal(np.full(rows, 0.5), kernel(X) + np.diag(0.04 / weights))
-    found = compiled(Process.log_evidence)(Process(priors, near), {"sigma": 0.2})
+    found = compiled(GPPosterior.log_evidence)(GPPosterior(model, near), {"sigma": 0.2})
     assert float(found) == pytest.approx(exact.logpdf(y), abs=1e-8)
 
 
@@ -60,7 +60,7 @@ def test_independent_residuals_score_as_standard_normals_despite_ties_and_unequa
         for each in residual_structure(X, sds * rng.standard_t(4, 400), range(3))
     ]
     assert np.std(z) == pytest.approx(1, abs=0.2)
-    assert max(z) < approximate.MAX_STRUCTURE
+    assert max(z) < sampling.MAX_STRUCTURE
 
 
 @pytest.mark.parametrize(
@@ -76,7 +76,7 @@ def test_residuals_name_the_inputs_of_their_structure(columns, f):
     X = rng.uniform(size=(2000, 4))
     strongest = residual_structure(X, f(X.T) + rng.normal(size=2000), range(4))[0]
     assert strongest.columns == columns
-    assert strongest.z > approximate.MAX_STRUCTURE
+    assert strongest.z > sampling.MAX_STRUCTURE
 
 
 def test_a_ripple_is_found_just_above_the_exact_limit():
@@ -90,7 +90,7 @@ def test_a_ripple_that_a_fixed_lengthscale_leaves_is_no_failure():
     fit = priorly.fit(GP(kernels.Matern(lengthscale=0.4)), X.round(2), y, weights=weights)
     assert fit.check().table.loc["structure missed", "passed"]
     residuals = y - fit.predict(X.round(2))["mean"].to_numpy()
-    assert residual_structure(X, residuals, [0])[0].z > approximate.MAX_STRUCTURE
+    assert residual_structure(X, residuals, [0])[0].z > sampling.MAX_STRUCTURE
 
 
 @pytest.mark.slow

@@ -1,3 +1,4 @@
+import hashlib
 import json
 import subprocess
 import sys
@@ -9,13 +10,14 @@ import pandas as pd
 import pytest
 import xarray as xr
 from arviz_stats import rhat
+from monte_carlo import assert_mean, draws_of
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
 from simulated import regression, wave
 
 import priorly
 from priorly import GP, InputError, Linear, kernels, priors
-from priorly.manifest import to_manifest
+from priorly.storage.schema import to_manifest
 
 X, Y = regression()
 TABLE = pd.DataFrame({"温度": X[:, 0], "a b": X[:, 1], "kind": list("pqr") * 10, "y": Y})
@@ -54,13 +56,19 @@ def test_a_new_process_predicts_identically_and_compiles_no_sampler(linear, coun
     TABLE.to_parquet(tmp_path / "new.parquet")
     counts.save(tmp_path / "gp.nc")
     code = """
-import json, priorly
-from priorly.inference import chains
-chains._run_block = None
+import json, jax, priorly
+compiled = []
+jax.monitoring.register_event_duration_secs_listener(
+    lambda event, seconds, **details: compiled.append(str(details.get("fun_name")))
+)
 found = priorly.load("fit.nc").predict("new.parquet"), priorly.load("gp.nc").predict([0.2, 0.9])
-print(json.dumps([each.to_numpy().tolist() for each in found]))
+predicting = set(compiled)
+priorly.load("fit.nc").update("new.parquet")
+samplers = [{name for name in each if "run_block" in name} for each in (predicting, compiled)]
+print(json.dumps([each.to_numpy().tolist() for each in found] + [list(map(len, samplers))]))
 """
     found = json.loads(subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path))
+    assert found[2] == [0, 1]
     assert_array_equal(found[0], linear.predict(TABLE))
     assert_array_equal(found[1], counts.predict([0.2, 0.9]))
 
@@ -123,6 +131,13 @@ def _with_formula(tree):
     attrs = tree["priorly"].attrs
     assert "poly(" in attrs["manifest"]
     attrs["manifest"] = attrs["manifest"].replace("poly(", "open(")
+    attrs["sha256"] = hashlib.sha256(attrs["manifest"].encode()).hexdigest()
+
+
+def _change_a_digit(path):
+    content = path.read_bytes()
+    assert b'"num_rows": 30' in content
+    path.write_bytes(content.replace(b'"num_rows": 30', b'"num_rows": 20'))
 
 
 def _flip_a_draw(path):
@@ -134,10 +149,11 @@ DAMAGE = {
     "truncated": lambda path: path.write_bytes(path.read_bytes()[:30_000]),
     "not a saved fit": lambda path: path.write_text("x,y\n1,2\n"),
     "or damaged": _flip_a_draw,
+    "does not match its checksum": _change_a_digit,
     "no file": Path.unlink,
     "not a fit that priorly saved": lambda path: _rewritten(path, lambda tree: tree.attrs.clear()),
     "Upgrade priorly": lambda path: _rewritten(
-        path, lambda tree: tree.attrs.update(priorly_format=2)
+        path, lambda tree: tree.attrs.update(priorly_format=3)
     ),
     "formula is damaged": lambda path: _rewritten(path, _with_formula),
 }
@@ -159,7 +175,7 @@ def test_a_kernel_of_ones_own_is_refused_rather_than_pickled():
 
 
 @pytest.mark.parametrize("path", sorted(SAVED.glob("*.nc")), ids=lambda path: path.stem)
-def test_a_file_of_every_released_format_opens_whole(path):
+def test_a_file_of_every_released_format_opens_whole(path, tmp_path):
     expected = json.loads(path.with_suffix(".json").read_text())
     fit = priorly.load(path)
     assert fit.priors == expected["priors"]
@@ -168,3 +184,71 @@ def test_a_file_of_every_released_format_opens_whole(path):
         fit.predict(pd.DataFrame(expected["new"]), of="mean"), expected["predictions"], rtol=1e-6
     )
     assert fit.loo().elpd == pytest.approx(expected["elpd"], rel=1e-4)
+    again = priorly.load(fit.save(tmp_path / "again.nc"))
+    assert repr(again) == repr(fit)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("path", sorted(SAVED.glob("*.nc")), ids=lambda path: path.stem)
+def test_a_file_of_every_released_format_reports(path, tmp_path):
+    page = priorly.load(path).report(tmp_path / "report.html").read_text()
+    assert "Leave-one-out log density" in page
+
+
+FORMAT_1_MODELS = {
+    "default": (Linear("gaussian"), "y ~ x * kind + z"),
+    "horseshoe": (Linear("horseshoe", unpenalized="kind"), "y ~ x + z + kind"),
+    "flat": (Linear("flat", sigma=priors.Jeffreys(), intercept=False), "y ~ x + z"),
+    "stated": (
+        Linear(priors.Gaussian(mean=[1, 0], cov=[[0.1, 0.02], [0.02, 0.05]]), sigma=0.4),
+        "y ~ x + z",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", FORMAT_1_MODELS)
+def test_a_format_1_fit_updates_as_the_model_that_was_stated(name):
+    (model, formula), path = FORMAT_1_MODELS[name], SAVED / f"format-1-{name}.nc"
+    old = pd.DataFrame(json.loads(path.with_suffix(".json").read_text())["rows"])
+    new = old.assign(y=3 * old["y"], x=old["x"] + 1)
+    updated, whole = (
+        priorly.load(path).update(new),
+        priorly.fit(model, pd.concat([old, new]), formula),
+    )
+    assert updated.priors == whole.priors
+    expected = whole.pooled()["coef"]
+    assert_mean(draws_of(updated, "coef"), expected.mean(axis=0), expected.std(axis=0) / 2000**0.5)
+
+
+def _floats_in(path):
+    with xr.open_datatree(path, engine="h5netcdf") as tree:
+        return np.concatenate(
+            [each.values.ravel() for node in tree.subtree for each in node.data_vars.values()]
+        )
+
+
+def test_a_fit_saved_without_rows_holds_none_and_still_answers(linear, tmp_path):
+    assert np.isin(Y, _floats_in(linear.save(tmp_path / "all.nc"))).all()
+    path = linear.save(tmp_path / "fit.nc", rows=False)
+    assert not np.isin(np.append(Y, X), _floats_in(path)).any()
+    shared = priorly.load(path)
+    assert repr(shared) == repr(linear)
+    assert_array_equal(shared.predict(TABLE), linear.predict(TABLE))
+    assert_allclose(shared.compare_map()["mle"], linear.compare_map()["mle"])
+    assert shared.update(TABLE).priors == linear.update(TABLE).priors
+    with pytest.raises(InputError, match="without its rows"):
+        shared.loo()
+
+
+def test_sums_of_products_that_would_give_away_a_row_are_not_shared(tmp_path):
+    table = TABLE.assign(kind=["only", *"pq" * 14, "p"])
+    fit = priorly.fit(Linear(), table, "y ~ kind + `a b`")
+    shared = priorly.load(fit.save(tmp_path / "fit.nc", rows=False))
+    assert shared.problem.summary is None
+    assert_array_equal(shared.predict(table), fit.predict(table))
+    assert "without its rows" in shared.report(tmp_path / "report.html").read_text()
+
+
+def test_a_gp_needs_its_rows(counts, tmp_path):
+    with pytest.raises(InputError, match="predicts from its rows"):
+        counts.save(tmp_path / "fit.nc", rows=False)

@@ -124,9 +124,9 @@ def _median_milliseconds(call):
 
 
 @models.numerics()
-def _density_row(priors, rows):
+def _density_row(bound, rows):
     X, y = datasets.smooth_function(rows, 8)
-    process = models.Process(priors, models.Observed.of(X, y, np.ones(rows)))
+    process = models.GPPosterior(bound, models.Covariance.padded(X, y, np.ones(rows)))
     model = jax.device_put(models.Density(models.collapsed_gp_model, process))
     density, position = jax.jit(models.Density.log_density), jax.numpy.zeros(8 + 3)
     matrix = np.asfortranarray(priorly.kernels.Matern(lengthscale=1, amplitude=1)(X) + np.eye(rows))
@@ -138,6 +138,6 @@ def _density_row(priors, rows):
 def density(sizes):
     """A small fit supplies the priors, since the cost of a density does not depend on them."""
     small = datasets.smooth_function(30, 8)
-    priors = priorly.fit(GP(), *small, num_samples=10, num_warmup=10, progress=False).process.priors
+    bound = priorly.fit(GP(), *small, num_samples=10, num_warmup=10, progress=False).model
     for rows in sizes:
-        yield _density_row(priors, rows)
+        yield _density_row(bound, rows)

@@ -34,7 +34,7 @@ def after_compression(sizes, columns):
         _fit(*arguments)
         row, fit = _timed_fit(*arguments)
         with models.numerics():
-            seconds = [timed(inference.sample_linear, fit.problem, settings)[0] for _ in range(3)]
+            seconds = [timed(fit.problem.plan().sample, settings)[0] for _ in range(3)]
         yield row | {"rows": rows, "sampling": sorted(seconds)[1]}
 
 

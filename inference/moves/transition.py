@@ -37,7 +37,8 @@ class Transition:
 
     def __call__(self, context: Context, state: State, noise: Values) -> tuple[State, Values]:
         point, latent = context.target.move_latent(state.point, state.latent, noise)
-        state, stats, invalid = State(point, latent, state.log_step_size), {}, 0
+        state, invalid = State(point, latent, state.log_step_size), 0
+        stats: Values = {}
         for move in self.moves:
             state, own = move(context, state, noise)
             invalid += own.get("invalid_proposals", 0)

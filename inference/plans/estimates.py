@@ -1,17 +1,19 @@
 """A point estimate of coefficients, with the words and numbers that describe it."""
 
+from typing import cast
+
 import numpy as np
 
-from priorly.models import Model, Predictor, Values
+from priorly.models import Coefficients, Model, Predictor, Values
 
 from .base import Estimate
 
 
 def linear_estimate(model: Model, values: Values, total_weight: float) -> Estimate:
     """`values` has the coefficients, and every hyperparameter."""
-    term = model.terms[0]
+    term = cast(Coefficients, model.terms[0])
     prior, draw = term.prior, {name: np.asarray(each)[None] for name, each in values.items()}
-    facts = {"family": prior.name, "standardized": term.standardized}
+    facts: dict[str, object] = {"family": prior.name, "standardized": term.standardized}
     sigma, scale = map(float, term.scales(values.get("sigma", 1.0)).at(values))
     facts |= {"sigma": sigma, "scale": scale, "alpha": 0.0}
     method = f"The MAP is {prior.mode_name}."
@@ -24,4 +26,4 @@ def linear_estimate(model: Model, values: Values, total_weight: float) -> Estima
             f"The MAP is {prior.mode_name} on {inputs}, {penalty}at sigma = {sigma:.4g} and "
             f"scale = {scale:.4g} (posterior medians, where inferred)."
         )
-    return Estimate(values, Predictor.of(model, draw), prior.mode_name, method, facts)
+    return Estimate(values, Predictor.of(model, draw), str(prior.mode_name), method, facts)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy import linalg
@@ -26,6 +26,7 @@ from priorly.models import (
     Values,
     in_threads,
     is_inferred,
+    likelihoods,
     locate_scales,
     penalized_solution,
     priors,
@@ -79,7 +80,8 @@ class LinearPlan(Plan):
 
     def __init__(self, model: Model, rows: Observed, labels: Labels, summary: Summary) -> None:
         super().__init__(model, rows, labels)
-        self.term: Coefficients = model.terms[0]
+        self.term = cast(Coefficients, model.terms[0])
+        self._likelihood = cast(likelihoods.Gaussian, model.likelihood)
         self._summary, prior = summary, self.term.prior
         gibbs = ("gibbs",) * (prior.is_gaussian or isinstance(prior, priors.ScaleMixture))
         elliptical = ("elliptical",) * (prior.local() is None)
@@ -87,7 +89,7 @@ class LinearPlan(Plan):
 
     @cached_property
     def problem(self) -> Compressed:
-        return Compressed.of(self.term, self.model.likelihood, self._summary, self.labels["coef"])
+        return Compressed.of(self.term, self._likelihood, self._summary, self.labels["coef"])
 
     @cached_property
     def _region(self) -> Region:
@@ -160,7 +162,7 @@ class LinearPlan(Plan):
     def notes(self, draws: Values) -> tuple[str, ...]:
         if not (self.problem.fits_exactly and "sigma" in draws):
             return ()
-        floor = self.model.likelihood._noise_floor
+        floor = self._likelihood._noise_floor
         is_held = floor and np.quantile(draws["sigma"], 0.975) < 100 * floor
         result = f"is held near {floor:.2g}" if is_held else "rests on its prior"
         return (f"The inputs explain the response exactly, so sigma {result}.",)
@@ -201,7 +203,7 @@ class LinearPlan(Plan):
 
     def _least_squares(self) -> Estimate:
         """Its sigma divides by the number of rows."""
-        likelihood = replace(self.model.likelihood, _noise_floor=0.0)
+        likelihood = replace(self._likelihood, _noise_floor=0.0)
         term = self.term.with_flat_priors()
         try:
             problem = Compressed.of(term, likelihood, self._summary, self.labels["coef"])

@@ -1,8 +1,11 @@
 """Gibbs chains: choosing a solver for the problem, and starting them."""
 
+from typing import cast
+
 import numpy as np
 
 from priorly.models import Compressed, Density, Quadrature, Region, map_rows
+from priorly.models.priors import ScaleMixture
 
 from ..chains import Chains, Records, Step
 from ..moves.gibbs import CollapsedGibbs, ConditionalGibbs, GaussianGibbs, GibbsContext, GibbsState
@@ -28,7 +31,7 @@ def _sweep(problem: Compressed, sigma: np.ndarray, scale: np.ndarray, collapse: 
         return GaussianGibbs()
     shrinkage = spectrum.shrinkage(sigma, scale)
     determined = (1 - shrinkage).sum(axis=1).min() > 0.6 * size and spectrum.freedom > 4 * size
-    collapse = collapse or prior.scale_given(np.ones(1), 1.0) is None
+    collapse = collapse or cast(ScaleMixture, prior).scale_given(np.ones(1), 1.0) is None
     if determined and not collapse and np.ptp(np.log10(shrinkage)) < 8:
         return ConditionalGibbs()
     signal = spectrum.projected @ spectrum.projected / sigma.min() ** 2
@@ -74,9 +77,8 @@ class GibbsRun:
         self.sweep = _sweep(problem, sigma, scale, collapse)
         self._is_conditional = isinstance(self.sweep, ConditionalGibbs)
         decomposing = 1e-7 * rank**2 + 1e-10 * rank**2 * (rank + size)
-        solving = {GaussianGibbs: 0.0, ConditionalGibbs: 2e-11 * size**3}.get(
-            type(self.sweep), decomposing
-        )
+        solving = 2e-11 * size**3 if self._is_conditional else decomposing
+        solving *= not problem.term.prior.is_gaussian
         # Checking a draw costs as much as a cheap sweep, so two sweeps make each draw count.
         self._sweeps = 2 if self._is_conditional and size < 100 else 1
         self.cost = self._sweeps * (1e-5 + 2e-9 * size * rank + solving)
@@ -84,7 +86,7 @@ class GibbsRun:
         rows = spectrum.rows
         gram = rows.T @ rows if self._is_conditional else np.zeros(0)
         self._context = GibbsContext(
-            problem.term.prior,
+            cast(ScaleMixture, problem.term.prior),
             scales,
             spectrum,
             problem.flat_block,

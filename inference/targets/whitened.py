@@ -28,8 +28,8 @@ class WhitenedRegression(Target):
 
     def _unwhitened(self, position: Array) -> tuple[Values, Array]:
         """The NumPyro model's values, and the log Jacobian."""
-        [term], spectrum = self.plain.model.terms, self.gaussian_spectrum
-        scales = term.scales(self.plain.model.likelihood.sigma)
+        term, spectrum = self.plain.term, self.gaussian_spectrum
+        scales = term.scales(self.plain.likelihood.sigma)
         count = len(scales.inferred())
         free, flat, white = jnp.split(position, [count, count + len(self.flat_block.base)])
         values, log_jacobian = Density(Scales.sample, scales).constrained(free)

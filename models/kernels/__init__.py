@@ -5,6 +5,7 @@ that adapts to the data). To add a kernel, subclass `Stationary` and state its `
 """
 
 from .base import Elementary, Kernel, Product, Spread, Sum
+from .distances import squared_distances
 from .dot_product import DotProduct
 from .periodic import Periodic
 from .stationary import Matern, RationalQuadratic, SquaredExponential, Stationary

@@ -201,7 +201,9 @@ class Predictor:
     def left_out(self, rows: Observed) -> Callable[[slice], Belief]:
         """For some of the fitted rows, under each draw: the belief at each, given the others."""
         is_gaussian = self.likelihood.is_gaussian
-        noise = self.likelihood.variance(None, rows.size, self.values) if is_gaussian else None
+        noise = (
+            self.likelihood.variance(None, rows.size, self.values) if is_gaussian else np.ones(())
+        )
         beliefs = [share.left_out(rows.X, rows.y, noise) for share in self.shares]
         return lambda block: _sum([each(block) for each in beliefs])
 

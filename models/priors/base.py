@@ -38,13 +38,15 @@ class CoefficientPrior:
     # A Gaussian prior integrates out. Any other is preconditioned as a Gaussian of this sd.
     is_gaussian: ClassVar[bool] = False
     sd: ClassVar[float] = 1.0
+    scale: Hyper = None
+    ratio: Hyper = None
 
     def unit(self) -> dist.Distribution:
         """Of one weight, at unit scale."""
         raise NotImplementedError
 
-    def local(self) -> dist.Distribution | None:
-        """Of a further scale for each weight, if the density needs one."""
+    def local(self) -> Hyper:
+        """The distribution of a further scale for each weight, if the density needs one."""
         return None
 
     def log_density(self, weights: Array, scale: Array) -> Array:
@@ -120,7 +122,7 @@ class ScaleMixture(ScaledPrior):
         """Each weight's variance over scale², drawn given |weight| / scale."""
         raise NotImplementedError
 
-    def scale_given(self, weights: Array, gamma: Array) -> Array | None:
+    def scale_given(self, weights: Array, gamma: Array) -> Array:
         """The scale, drawn given the weights under p(scale) ∝ 1 / scale, if that is possible from
         one Gamma(len(weights)) number."""
         return None

@@ -1,7 +1,6 @@
 """The flat prior, and the other textbook priors on sigma."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import jax
 import numpy as np
@@ -18,8 +17,6 @@ class Flat(CoefficientPrior, TextbookPrior):
     """A constant density: on the coefficients, or on a positive hyperparameter such as sigma."""
 
     name, mode_name, is_gaussian = "flat", "least squares", True
-    scale: ClassVar[None] = None
-    ratio: ClassVar[None] = None
 
     def as_distribution(self) -> dist.Distribution:
         return Power(np.float64(0))

@@ -77,7 +77,8 @@ class FlatBlock(NamedTuple):
 class CompressedModel(NamedTuple):
     """The model of the weights, on a few rows that stand for `hidden_rows` more."""
 
-    model: Model
+    term: Coefficients
+    likelihood: Gaussian
     rows: Observed
     hidden_rows: Array
     log_weight: Array
@@ -85,7 +86,7 @@ class CompressedModel(NamedTuple):
     def sample(self) -> None:
         """As a NumPyro model."""
         with handlers.trace() as sites:
-            self.model(self.rows)
+            Model((self.term,), self.likelihood)(self.rows)
         hidden = noise_log_density(0.0, self.hidden_rows, sites["y"]["fn"].scale[0])
         numpyro.factor("other_rows", self.log_weight / 2 + hidden)
 
@@ -153,7 +154,8 @@ class Compressed:
             self.term.prior, Basis(identity(size)), np.zeros(size), errors, None, flats
         )
         return CompressedModel(
-            Model((term,), self.likelihood),
+            term,
+            self.likelihood,
             Observed(rows[:, :-1], rows[:, -1], np.ones(len(rows))),
             np.float64(self.summary.rows - len(rows)),
             np.float64(self.summary.log_weight),

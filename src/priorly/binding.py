@@ -93,7 +93,7 @@ class Problem:
                 )
             return cls.on_rows(spec, *encoded(spec, data, y, missing, **roles))
         require_roles(spec.likelihood, **roles)
-        options = {"missing": missing, "scheduler": scheduler, "progress": progress}
+        options: dict[str, Any] = {"missing": missing, "scheduler": scheduler, "progress": progress}
         table = summarize(data, y, intercept=spec.intercept, weights=weights, **options)
         return cls._on_summary(spec, table)
 

@@ -40,7 +40,7 @@ class NumPyroModel:
     def __call__(
         self, rows: Any = None, y: Any = None, *, weights: Any = None, exposure: Any = None
     ) -> None:
-        if not jax.config.jax_enable_x64 and (
+        if jax.numpy.result_type(float) == np.float32 and (
             problem := next(filter(None, self._float32_problems), "")
         ):
             raise InputError(

@@ -10,8 +10,12 @@ from simulated import regression, wave
 
 import priorly
 from priorly import GP, Linear
-from priorly.inference import Convergence, Point, elliptical, gibbs_run, gp, linear, transition
-from priorly.inference.diagnostics import hamiltonian_checks
+from priorly.inference import Convergence, Point
+from priorly.inference.checks.convergence import hamiltonian_checks
+from priorly.inference.moves import elliptical, transition
+from priorly.inference.runs import gibbs as gibbs_run
+from priorly.inference.targets.collapsed import CollapsedTarget
+from priorly.inference.targets.whitened import WhitenedRegression
 
 
 @pytest.fixture
@@ -22,7 +26,7 @@ def plant(monkeypatch):
     class Retraced(transition.Transition):
         pass
 
-    monkeypatch.setattr("priorly.inference.density_run.Transition", Retraced)
+    monkeypatch.setattr("priorly.inference.runs.density.Transition", Retraced)
     return monkeypatch.setattr
 
 
@@ -55,8 +59,8 @@ def test_a_stuck_chain_fails(plant):
 )
 def test_a_posterior_a_fifth_too_wide_fails(plant, family, check):
     def widen(records):
-        centre = records["working"].mean(axis=(0, 1))
-        return records | {"working": centre + 1.2 * (records["working"] - centre)}
+        centre = records["coef"].mean(axis=(0, 1))
+        return records | {"coef": centre + 1.2 * (records["coef"] - centre)}
 
     alter_draws(plant, widen)
     failed = failed_checks(Linear(family), *regression())
@@ -73,7 +77,7 @@ def test_a_posterior_a_fifth_too_wide_fails(plant, family, check):
     ],
 )
 def test_a_missing_jacobian_fails(plant, model, data, check):
-    for target in (linear.WhitenedRegression, gp.CollapsedTarget):
+    for target in (WhitenedRegression, CollapsedTarget):
 
         def faulty(self, position, latent, original=target.evaluate):
             # Each model has a logarithm as its first coordinate, whose Jacobian this removes.
@@ -85,13 +89,13 @@ def test_a_missing_jacobian_fails(plant, model, data, check):
 
 @pytest.mark.parametrize("family", ["gaussian", "laplace"])
 def test_a_slice_step_that_omits_its_ellipses_density_fails(plant, family):
-    def faulty(evaluate, current, mixture, noise):
+    def faulty(evaluate, current, mixture, noise, original=elliptical.elliptical_move):
         def plus_mixture(point):
             return point._replace(
                 log_density=point.log_density + mixture.log_density(point.position)
             )
 
-        return elliptical.elliptical_move(
+        return original(
             lambda at: plus_mixture(evaluate(at)), plus_mixture(current), mixture, noise
         )
 
@@ -99,7 +103,7 @@ def test_a_slice_step_that_omits_its_ellipses_density_fails(plant, family):
         point, invalid = faulty(evaluate, current, mixture, noise)
         return evaluate(point.position), invalid
 
-    plant(transition, "elliptical_move", restored)
+    plant(elliptical, "elliptical_move", restored)
     failed = failed_checks(Linear(family), *regression(), sampler="elliptical")
     assert failed & {"error against quadrature", "score identities"}
 

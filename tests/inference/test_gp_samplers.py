@@ -13,7 +13,9 @@ from simulated import wave
 
 import priorly
 from priorly import GP, kernels, likelihoods, priors
-from priorly.inference import density_run, jumps, latent
+from priorly.inference.moves.base import Rates
+from priorly.inference.runs import density as density_run
+from priorly.inference.targets import latent
 from priorly.models import numerics
 
 slow, study = pytest.mark.slow, pytest.mark.study
@@ -334,7 +336,7 @@ def test_a_latent_posterior_with_too_many_lengthscales_for_jumps():
 def test_surrogate_data_and_the_priors_ellipse_are_right_without_help(likelihood, monkeypatch):
     """The fitted moves are so good that they would hide a fault in these."""
     for rates in ("_EXPLORING", "_SEARCHING", "_THRIFTY"):
-        monkeypatch.setattr(density_run, rates, jumps.Rates(0.0, 0.0, 0.0, 0.0))
+        monkeypatch.setattr(density_run, rates, Rates(0.0, 0.0, 0.0, 0.0))
 
     monkeypatch.setattr(latent, "_FUNCTION_STEPS", 0)
     monkeypatch.setattr(latent.Stretch, "moved", lambda self, process, prior, f, _: (prior, f))

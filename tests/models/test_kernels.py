@@ -1,6 +1,7 @@
 import jax
 import mpmath
 import numpy as np
+import numpyro
 import numpyro.distributions as dist
 import pytest
 import reference
@@ -14,8 +15,8 @@ from sklearn.gaussian_process import kernels as sk
 
 import priorly
 from priorly import GP, Linear, priors
-from priorly.models import Density, GPPredictor, collapsed_gp_model, numerics
-from priorly.models.bessel import matern_correlation
+from priorly.binding import Problem
+from priorly.models import Density, ProcessShare, collapsed_gp_model, numerics
 from priorly.models.kernels import (
     DotProduct,
     Matern,
@@ -23,7 +24,7 @@ from priorly.models.kernels import (
     RationalQuadratic,
     SquaredExponential,
 )
-from priorly.problems import GPProblem
+from priorly.models.kernels.bessel import matern_correlation
 
 SCALES = [0.4, 1.3]
 PAIRS = {
@@ -128,16 +129,16 @@ def test_co2_marginal_likelihood():
 @numerics()
 def test_a_predictions_gradient_at_a_training_point(nu):
     X, y = wave(10)
-    process = GPProblem.of(
-        GP(Matern(nu, lengthscale=0.3, amplitude=1), sigma=0.2, mean=0), X, y
-    ).exact_process()
-    values = process.priors.completed({})
-    slope = jax.jit(
-        jax.grad(
-            lambda new: process.data.belief(process.priors.kernel, values, new, None, False).mean[0]
-        )
+    process = (
+        Problem.of(GP(Matern(nu, lengthscale=0.3, amplitude=1), sigma=0.2, mean=0), X, y)
+        .plan()
+        .process
     )
-    below, above = GPPredictor(process, {}).joint(X[0] + [[-1e-7], [1e-7]]).mean
+    kernel, values = process.at({})
+    slope = jax.jit(
+        jax.grad(lambda new: process.data.belief(kernel, values, new, None, False).mean[0])
+    )
+    below, above = ProcessShare(process, {}).joint(X[0] + [[-1e-7], [1e-7]]).mean
     assert slope(X[:1])[0, 0] == pytest.approx((above - below) / 2e-7, rel=1e-5)
 
 
@@ -146,8 +147,18 @@ def test_a_predictions_gradient_at_a_training_point(nu):
 def test_collapsed_density_and_gradient_equal_the_plain_models(rows, columns):
     X, y = wave(rows, columns)
     model = GP(Matern(lengthscale=dist.LogNormal()), mean=0.3)
-    collapsed = Density(collapsed_gp_model, GPProblem.of(model, X, y).exact_process())
-    plain, position = priorly.numpyro_model(model, X, y), np.linspace(-1, 0, columns + 2)
+    collapsed = Density(collapsed_gp_model, Problem.of(model, X, y).plan().process)
+    position = np.linspace(-1, 0, columns + 2)
+
+    def plain():
+        lengthscale = numpyro.sample("lengthscale", dist.LogNormal().expand([columns]))
+        amplitude = numpyro.sample("amplitude", dist.LogNormal(np.log(y.std()), 1.0))
+        sigma = numpyro.sample("sigma", dist.LogNormal(np.log(0.3 * y.std()), 1.25))
+        r = (5 * (((X[:, None] - X) / lengthscale) ** 2).sum(axis=2) + 1e-60) ** 0.5
+        covariance = amplitude**2 * (1 + r + r * r / 3) * jax.numpy.exp(-r) + sigma**2 * np.eye(
+            rows
+        )
+        numpyro.sample("y", dist.MultivariateNormal(0.3, covariance), obs=y)
 
     def plain_density(position):
         return log_density(plain, (), {}, collapsed.values(position))[0] + position.sum()

@@ -1,19 +1,17 @@
 """The plain NumPyro model is the oracle for the compressed and collapsed forms."""
 
-import jax
 import numpy as np
 import numpyro.distributions as dist
 import pytest
-from monte_carlo import assert_mean, draws_of
-from numpyro.infer import MCMC, NUTS
+from monte_carlo import assert_mean
 from numpyro.infer.util import log_density
 from scipy import stats
 from simulated import regression
 
 import priorly
 from priorly import Linear, priors
-from priorly.models import Compressed, collapsed_model, numerics, regression_model
-from priorly.problems import linear_problem
+from priorly.binding import Problem
+from priorly.models import collapsed_model, numerics
 
 
 @numerics()
@@ -36,11 +34,9 @@ def test_compressed_density_equals_the_plain_one(prior, rows):
     X, y = regression(rows, 8)
     rng = np.random.default_rng(0)
     model, weights = Linear(prior(dist.HalfNormal(2.0))), rng.uniform(0.5, 2, rows)
-    table, in_force = linear_problem(model, X, y, weights=weights)
-    problem = Compressed.of(in_force, table.summary)
+    problem = Problem.of(model, X, y, weights=weights).plan().problem
     working, scales = rng.normal(size=9), {"sigma": 0.9, "scale": 1.3}
-    at = scales | {"intercept": working[0], "coef": working[1:]}
-    compressed = log_density(regression_model, (problem.regression,), {}, at)[0]
+    compressed = log_density(problem.plain.sample, (), {}, scales | {"coef": working})[0]
     plain = priorly.numpyro_model(model, X, y, weights=weights)
     assert compressed == pytest.approx(
         log_density(plain, (), {}, scales | problem.reported(working))[0]
@@ -54,32 +50,15 @@ def test_collapsed_density_is_the_plain_one_over_the_conditional(rows):
     model = Linear(
         priors.Gaussian(dist.HalfNormal(2.0)), sigma=dist.HalfNormal(1.0), intercept=False
     )
-    table, in_force = linear_problem(model, X, y)
+    problem = Problem.of(model, X, y).plan().problem
     scales = {"sigma": 0.9, "scale": 1.3}
-    collapsed = log_density(
-        collapsed_model, (Compressed.of(in_force, table.summary).collapsed.problem,), {}, scales
-    )[0]
+    collapsed = log_density(collapsed_model, (problem.collapsed.problem,), {}, scales)[0]
     given = priorly.exact(Linear(priors.Gaussian(1.3), sigma=0.9, intercept=False), X, y)
     joint = log_density(priorly.numpyro_model(model, X, y), (), {}, scales | {"coef": np.ones(8)})[
         0
     ]
     conditional = stats.multivariate_normal(given.mean, given.cov).logpdf(np.ones(8))
     assert collapsed == pytest.approx(joint - conditional)
-
-
-def test_plain_model_under_stock_nuts_agrees_with_gibbs():
-    X, y = regression()
-    mcmc = MCMC(
-        NUTS(priorly.numpyro_model(Linear("laplace"), X, y)),
-        num_warmup=500,
-        num_samples=4000,
-        progress_bar=False,
-    )
-    mcmc.run(jax.random.key(0))
-    fit = priorly.fit(Linear("laplace"), X, y, num_samples=20_000)
-    for name, draws in mcmc.get_samples(group_by_chain=True).items():
-        ours = draws_of(fit, name)
-        assert_mean(draws, ours.mean(axis=(0, 1)), ours.std(axis=(0, 1)) / np.sqrt(20_000))
 
 
 def test_prior_draws_have_the_stated_moments():

@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 
 import priorly
 from priorly import Linear, models, priors
-from priorly.problems import linear_problem
+from priorly.binding import Problem
 
 
 @given(st.integers(2, 25), st.sampled_from([1, 3, 20]), st.integers(0, 1000))
@@ -111,11 +111,11 @@ def test_quadrature_matches_dense_integration(columns):
 @pytest.mark.parametrize(("rows", "columns"), [(4, 3), (10, 20), (30, 3), (400, 3)])
 @models.numerics()
 def test_rough_quantiles_err_by_far_less_than_any_monte_carlo_error(rows, columns):
-    table, in_force = linear_problem(Linear(), *regression(rows, columns))
-    problem, each = models.Compressed.of(in_force, table.summary), np.eye(columns + 1)
+    problem = Problem.of(Linear("gaussian"), *regression(rows, columns)).plan().problem
+    each = np.eye(columns + 1)
     fine, rough = (models.LinearPosterior(problem, rough=r).marginals(each) for r in (False, True))
     for prob in (0.1, 0.5, 0.9):
-        assert_allclose(fine.weights @ fine.each_at(rough.quantile(prob))[1], prob, atol=1e-4)
+        assert_allclose(fine.weights @ fine.cumulative(rough.quantile(prob)), prob, atol=1e-4)
 
 
 @pytest.mark.parametrize("size", [1, 5, 12, 13])
