@@ -115,7 +115,7 @@ BAD = {
     "sigma must be positive": lambda: priorly.fit(Linear(sigma=0), X, Y),
     "single value": lambda: priorly.fit(Linear(sigma=dist.HalfNormal(np.ones(2))), X, Y),
     "not both": lambda: priors.Laplace(1.0, ratio=1.0),
-    "one of 'gaussian'": lambda: Linear("ridge"),
+    "one of 'weak'": lambda: Linear("ridge"),
     "3 × 3": lambda: priorly.fit(Linear(priors.Gaussian(cov=np.eye(4))), X, Y),
     "positive definite": lambda: priorly.fit(Linear(priors.Gaussian(cov=np.ones((3, 3)))), X, Y),
     "which is not among the terms": lambda: priorly.fit(Linear(unpenalized=["age"]), X, Y),
@@ -194,6 +194,12 @@ def test_relevance_is_the_standardised_coefficient(lasso):
 
 def test_a_column_of_responses_is_a_vector(lasso):
     assert_array_equal(priorly.fit(Linear("laplace"), X, Y[:, None]).summary(), lasso.summary())
+
+
+def test_fits_to_two_groups_have_independent_draws():
+    """Their difference is how people compare groups, and both have the default seed."""
+    first, second = (priorly.fit(Linear(), *regression(seed=k)).draws(X[:1]) for k in (1, 2))
+    assert_mean((stats.zscore(first) * stats.zscore(second)).reshape(4, -1), 0.0)
 
 
 def test_seeds_repeat_on_any_thread(lasso):

@@ -110,7 +110,7 @@ def test_a_pure_interaction_is_found():
 
 @pytest.mark.slow
 def test_the_exact_gp_replaces_inducing_points_at_most_rows(monkeypatch):
-    monkeypatch.setattr(approximate, "MAX_EXACT_ROWS", 50)
+    monkeypatch.setattr(sampling, "MAX_EXACT_ROWS", 50)
     X, y = wave(96, noise=0.05)
     fit = priorly.fit(GP(kernels.RationalQuadratic()), X, y + np.sin(120 * X[:, 0]))
     assert fit.approximation is None

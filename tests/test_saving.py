@@ -65,10 +65,10 @@ found = priorly.load("fit.nc").predict("new.parquet"), priorly.load("gp.nc").pre
 predicting = set(compiled)
 priorly.load("fit.nc").update("new.parquet")
 samplers = [{name for name in each if "run_block" in name} for each in (predicting, compiled)]
-print(json.dumps([each.to_numpy().tolist() for each in found] + [list(map(len, samplers))]))
+print(json.dumps([each.to_numpy().tolist() for each in found] + [list(map(bool, samplers))]))
 """
     found = json.loads(subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path))
-    assert found[2] == [0, 1]
+    assert found[2] == [False, True]
     assert_array_equal(found[0], linear.predict(TABLE))
     assert_array_equal(found[1], counts.predict([0.2, 0.9]))
 

@@ -38,7 +38,7 @@ def require_proper_coefficients(model: Model, rows: Observed, labels: Labels) ->
         if term.intercept is not None:
             X = X - term.intercept.means
         X = X @ term.basis.matrix[:, : term.flats]
-        level = np.ones((len(X), term.intercept is not None))
+        level = np.ones((len(X), int(term.intercept is not None)))
         found = separating_weight(
             np.hstack([X, level]), model.likelihood.unbounded_side(*rows[1:3])
         )

@@ -21,7 +21,8 @@ _MAX_DENSE_ROWS = 200
 def compact(matrix: Matrix) -> Matrix:
     if matrix.shape[0] > _MAX_DENSE_ROWS:
         return sparse.csc_array(matrix)
-    return matrix.toarray() if sparse.issparse(matrix) else matrix
+    # One layout, so that products round alike before and after saving.
+    return np.ascontiguousarray(matrix.toarray() if sparse.issparse(matrix) else matrix)
 
 
 def identity(size: int) -> Matrix:

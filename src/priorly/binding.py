@@ -11,6 +11,7 @@ from priorly.data.streaming import SAMPLE_ROWS
 from priorly.inference import Plan, Progress, plan
 from priorly.models import Columns, InputError, Likelihood, Model, Observed, Solver, Spec, Summary
 from priorly.models.columns import Matrix
+from priorly.models.prediction.selection import digest
 
 
 def require_spec(spec: object) -> None:
@@ -125,6 +126,12 @@ class Problem:
     @property
     def columns(self) -> Columns:
         return columns_of(self.encoding)
+
+    def seed_for(self, seed: int) -> int:
+        """One that follows the response too, though not its units. Fits to two tables would
+        otherwise share their random numbers, and the difference of their draws be too narrow."""
+        y = self.rows.y[:1000]
+        return digest([seed], np.round((y - y.mean()) / (y.std() or 1.0), 3)) if len(y) else seed
 
     def plan(self) -> Plan:
         asked = "auto" if self.spec is None else self.spec.approximation

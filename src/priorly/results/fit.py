@@ -65,7 +65,8 @@ class Fit(Predicts):
     @classmethod
     def of(cls, problem: Problem, settings: Settings) -> "Fit":
         plan = problem.plan()
-        fit = cls(problem, plan.sample(settings), settings.seed)
+        own = replace(settings, seed=problem.seed_for(settings.seed))
+        fit = cls(problem, plan.sample(own), settings.seed)
         if plan.approximation is None:
             fit.plan = plan
         else:
