@@ -18,11 +18,15 @@ from ..runtime import Array
 _MAX_DENSE_ROWS = 200
 
 
+def dense(matrix: Matrix) -> np.ndarray:
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+
+
 def compact(matrix: Matrix) -> Matrix:
     if matrix.shape[0] > _MAX_DENSE_ROWS:
         return sparse.csc_array(matrix)
     # One layout, so that products round alike before and after saving.
-    return np.ascontiguousarray(matrix.toarray() if sparse.issparse(matrix) else matrix)
+    return np.ascontiguousarray(dense(matrix))
 
 
 def identity(size: int) -> Matrix:
@@ -96,8 +100,8 @@ class Basis:
         source[rows] = np.arange(len(rows))
         matrix, surplus = sparse.csc_array(self.matrix), np.setdiff1d(np.arange(width), pivots)
         diagonal = matrix[rows][:, pivots].diagonal()
-        dense = None if matrix.count_nonzero() == len(rows) else matrix.toarray()
-        return Echelon(rows, pivots, surplus, diagonal, source, dense)
+        whole = None if matrix.count_nonzero() == len(rows) else matrix.toarray()
+        return Echelon(rows, pivots, surplus, diagonal, source, whole)
 
     def tree_flatten(self) -> tuple[tuple[Echelon], None]:
         return (self.echelon,), None

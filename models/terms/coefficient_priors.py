@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 import numpyro.distributions as dist
-from scipy import linalg, sparse
+from scipy import linalg
 
 from ..columns import Columns, Matrix
 from ..compression import Summary
 from ..errors import InputError, name_hint
 from ..priors import CoefficientPrior, Flat, ScaledPrior, Units
-from .basis import Basis, compact, identity
+from .basis import Basis, compact, dense, identity
 from .coefficients import Coefficients, Intercept
 
 
@@ -130,7 +130,7 @@ def _independent(basis: Matrix) -> np.ndarray:
     """Which columns to keep, since one indicator for every level is one too many when flat."""
     kept = np.ones(basis.shape[1], dtype=bool)
     if len(basis.nonzero()[0]) > basis.shape[1] or basis.shape[1] > basis.shape[0]:
-        dense = basis.toarray() if sparse.issparse(basis) else basis
-        factor, order = linalg.qr(dense / np.linalg.norm(dense, axis=0), mode="r", pivoting=True)
+        whole = dense(basis)
+        factor, order = linalg.qr(whole / np.linalg.norm(whole, axis=0), mode="r", pivoting=True)
         kept[order[np.count_nonzero(np.abs(np.diagonal(factor)) > 1e-12) :]] = False
     return kept
