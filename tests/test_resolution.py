@@ -8,7 +8,7 @@ from simulated import wave
 import priorly
 from priorly import GP, kernels
 from priorly.binding import Problem
-from priorly.inference.approximation import sampling, sizing
+from priorly.inference.approximation import sampling
 from priorly.inference.approximation.nearest_neighbours import NearestNeighbours
 from priorly.inference.approximation.residual_structure import residual_structure
 from priorly.models import GPPosterior, Observed, compiled, numerics
