@@ -1,7 +1,7 @@
 """The model: its terms, likelihoods, priors and kernels, their solvers, and prediction."""
 
 from . import gaussian, kernels, likelihoods, priors
-from .columns import Columns, Observed
+from .columns import Block, Columns, Observed
 from .compression import Summary
 from .density import Density
 from .errors import InputError, name_hint

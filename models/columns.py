@@ -1,7 +1,7 @@
 """What a model knows of its table: the rows as arrays, and the names of the columns."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Self, TypeAlias
+from typing import Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -32,11 +32,30 @@ class Observed(NamedTuple):
         return Observed(self.X[rows], None if self.y is None else self.y[rows], self.size[rows])
 
 
+class Block(NamedTuple):
+    """The `columns` of X, after the coefficients', that belong to one other term of a formula.
+
+    A group's are its slopes, and its column `index` holds each row's level: a position in
+    `levels`, a negative number that stands for a new label, or NaN for no group at all.
+    `sources` are the inputs that the block is made from.
+    """
+
+    kind: Literal["group", "smooth", "process", "offset", "sigma"]
+    name: str
+    columns: tuple[int, ...]
+    names: tuple[str, ...]
+    sources: tuple[str, ...]
+    index: int | None = None  # type: ignore[assignment]
+    levels: tuple[str, ...] = ()
+    intercept: bool = True
+    correlated: bool = True
+
+
 class Columns(NamedTuple):
-    """For each column of X: its name, its term in the formula, and the inputs that it is made from.
+    """For each coefficient's column: its name, its term, and the inputs that it is made from.
 
     `centred` takes the columns' means, and gives the combinations of columns that a standardised
-    prior acts on, with the term of each.
+    prior acts on, with the term of each. The other columns of X belong to `blocks`.
     """
 
     names: tuple[str, ...]
@@ -44,6 +63,7 @@ class Columns(NamedTuple):
     sources: tuple[tuple[str, ...], ...]
     intercept: bool
     centred: Callable[[np.ndarray], tuple[Matrix, tuple[str, ...]]]
+    blocks: tuple[Block, ...] = ()
 
     def chosen(self, wanted: object) -> list[int]:
         """Columns by the name of a term, column or input, or by a term's position."""

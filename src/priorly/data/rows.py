@@ -5,18 +5,23 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-_ARRAYS = ("X", "y", "weights", "exposure")
+_ARRAYS = ("X", "y", "weights", "exposure", "trials", "counts")
 
 
 @dataclass(frozen=True)
 class Rows:
-    """Checked float64 arrays. `X` has no intercept column, and `weights` are precisions."""
+    """Checked float64 arrays. `X` has no intercept column.
+
+    `weights` are precisions, and `counts` say how many times each row occurred.
+    """
 
     X: np.ndarray
     y: np.ndarray
     weights: np.ndarray | None = None
     exposure: np.ndarray | None = None
     dropped: int = 0
+    trials: np.ndarray | None = None
+    counts: np.ndarray | None = None
 
     def at(self, chosen: slice | np.ndarray) -> "Rows":
         arrays = {name: getattr(self, name) for name in _ARRAYS}
@@ -41,6 +46,8 @@ class NewRows:
     notes: tuple[str, ...]
     weights: np.ndarray | None = None
     exposure: np.ndarray | None = None
+    trials: np.ndarray | None = None
+    counts: np.ndarray | None = None
 
 
 def scramble(values: np.ndarray) -> np.ndarray:
