@@ -1,14 +1,15 @@
-"""Time one suggestion at 50 points in six dimensions, and watch a 200-trial run.
+"""Time a suggestion beside Optuna's GPSampler, in CPU seconds, and print a table.
 
     python benchmarks/optimization/timing.py --peers benchmarks/.envs/optimization/bin/python
 
-Every method gets the same trials of Hartmann 6, and has just made a suggestion from all but the
-last, so code is compiled and caches are warm. Each runs in a process of its own.
+Each side runs in a process of its own, and the two take turns, so that any other load on the
+machine falls on both. Each has made a suggestion of the same size before, so nothing compiles.
 """
 
 import argparse
 import functools
-import resource
+import json
+import os
 import subprocess
 import sys
 import time
@@ -16,141 +17,140 @@ import warnings
 
 import numpy as np
 from problems import hartmann6
+from report import geometric_mean, print_table
+from tradeoffs import REPORTED
 
-POINTS = 50
-NAMES = [f"x{index}" for index in range(6)]
+# The trials so far for the problems with limits or several objectives: the middle of a run.
+MIDWAY = 30
 
 
-def optuna_asker(make_sampler, X, y):
+def hartmann_trials(count, parameters, seed):
+    X = np.random.default_rng(seed).random((count, parameters))
+    return [(0, 1)] * parameters, X, np.array([[hartmann6(row[:6])] for row in X]), 1
+
+
+def tradeoff_trials(name, seed):
+    problem, rng = REPORTED[name], np.random.default_rng(seed)
+    X = rng.uniform(*np.transpose(problem.bounds), (MIDWAY, len(problem.bounds)))
+    Y = np.array([problem.function(row) for row in X])
+    return problem.bounds, X, Y + rng.normal(size=Y.shape) * problem.noise, problem.objectives
+
+
+def optuna_asker(make_sampler, bounds, X, Y, objectives):
+    """The sampler has just made a suggestion from all but the last trial, as it would in a run."""
     import optuna
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    space = dict.fromkeys(NAMES, optuna.distributions.FloatDistribution(0, 1))
+    space = {f"x{i}": optuna.distributions.FloatDistribution(*b) for i, b in enumerate(bounds)}
     trials = [
         optuna.trial.create_trial(
-            params=dict(zip(NAMES, row, strict=True)), distributions=space, value=value
+            params=dict(zip(space, x, strict=True)),
+            distributions=space,
+            values=y[:objectives].tolist(),
+            constraints={str(i): value for i, value in enumerate(y[objectives:])},
         )
-        for row, value in zip(X, y, strict=True)
+        for x, y in zip(X, Y, strict=True)
     ]
-    sampler = make_sampler(seed=0)
-    earlier, study = (optuna.create_study(sampler=sampler) for _ in range(2))
+    create = functools.partial(optuna.create_study, sampler=make_sampler(seed=0))
+    earlier, study = (create(directions=["minimize"] * objectives) for _ in range(2))
     earlier.add_trials(trials[:-1])
     study.add_trials(trials)
     earlier.ask(space)
     return lambda: study.ask(space)
 
 
-def optuna_gp(X, y):
+def gp_sampler(*trials):
     from optuna.samplers import GPSampler
 
-    return optuna_asker(GPSampler, X, y)
+    return optuna_asker(GPSampler, *trials)
 
 
-def priorly_sampler(X, y):
+def priorly_sampler(*trials):
     from priorly.optuna import Sampler
 
-    return optuna_asker(Sampler, X, y)
+    return optuna_asker(Sampler, *trials)
 
 
-def priorly_suggest(X, y, keep_chain):
+def priorly_suggest(bounds, X, Y, objectives, predicted=False):
     import pandas as pd
 
-    from priorly.optimize import Real, suggest
+    from priorly import Limit, Real, suggest
 
-    trials = pd.DataFrame(X, columns=NAMES).assign(y=y)
-    ask = functools.partial(suggest, dict.fromkeys(NAMES, Real(0, 1)), minimize="y")
-    chain = ask(trials[:-1]).attrs["chain"]
-    return lambda: ask(trials, chain=chain if keep_chain else None)
-
-
-def botorch_fully_bayesian(X, y):
-    """With the library's default NUTS settings."""
-    import torch
-    from botorch.acquisition import LogExpectedImprovement
-    from botorch.fit import fit_fully_bayesian_model_nuts
-    from botorch.models.fully_bayesian import SaasFullyBayesianSingleTaskGP
-    from botorch.optim import optimize_acqf
+    space = {f"x{i}": Real(*pair) for i, pair in enumerate(bounds)}
+    names = [f"y{i}" for i in range(Y.shape[1])]
+    trials = pd.DataFrame(np.hstack([X, Y]), columns=[*space, *names])
+    limits = [Limit(name, at_most=0) for name in names[objectives:]]
 
     def ask():
-        model = SaasFullyBayesianSingleTaskGP(torch.tensor(X), torch.tensor(-y[:, None]))
-        fit_fully_bayesian_model_nuts(model, disable_progbar=True)
-        bounds = torch.tensor([[0.0] * 6, [1.0] * 6], dtype=torch.float64)
-        acquisition = LogExpectedImprovement(model, best_f=-y.min())
-        optimize_acqf(acquisition, bounds, q=1, num_restarts=10, raw_samples=512)
+        found = suggest(space, trials, minimize=names[:objectives], limits=limits)
+        return found.predicted if predicted else found
 
     ask()
     return ask
 
 
-# Each has its set-up, its number of data sets, and whether it needs the peers' environment.
-METHODS = {
-    "priorly-optuna": (priorly_sampler, 15, False),
-    "priorly-suggest-chain": (functools.partial(priorly_suggest, keep_chain=True), 15, False),
-    "priorly-suggest-stateless": (functools.partial(priorly_suggest, keep_chain=False), 15, False),
-    "optuna-gp": (optuna_gp, 15, True),
-    "botorch-fully-bayesian": (botorch_fully_bayesian, 3, True),
+OURS = {
+    "Sampler": priorly_sampler,
+    "suggest": priorly_suggest,
+    "suggest, with predictions": functools.partial(priorly_suggest, predicted=True),
+}
+METHODS = {**OURS, "GPSampler": gp_sampler}
+# Each case has its trials, its methods and its number of data sets.
+CASES = {
+    "6 parameters, 50 trials": (functools.partial(hartmann_trials, 50, 6), list(METHODS), 15),
+    "25 parameters, 500 trials": (functools.partial(hartmann_trials, 500, 25), list(OURS), 3),
+    "25 parameters, 2,000 trials": (functools.partial(hartmann_trials, 2000, 25), list(OURS), 3),
+    **{
+        name: (functools.partial(tradeoff_trials, name), ["Sampler", "suggest", "GPSampler"], 5)
+        for name in REPORTED
+    },
 }
 
 
-def time_suggestions(method, repeats):
-    prepare, usual_repeats, _ = METHODS[method]
-    seconds = []
-    for seed in range(repeats or usual_repeats):
-        X = np.random.default_rng(seed).random((POINTS, 6))
-        ask = prepare(X, np.array([hartmann6(row) for row in X]))
-        start = np.array([time.perf_counter(), time.process_time()])
+def serve():
+    """Time each case, method and seed that arrives on standard input."""
+    warnings.simplefilter("ignore")
+    for line in sys.stdin:
+        case, method, seed = json.loads(line)
+        trials = CASES[case][0](seed)
+        if method == "Sampler":
+            # A front's size shapes the compiled code, and the last trial may change it.
+            METHODS[method](*trials)()
+        ask = METHODS[method](*trials)
+        start = time.process_time()
         ask()
-        seconds.append([time.perf_counter(), time.process_time()] - start)
-    (wall, cpu), (least, _), (most, _) = np.quantile(seconds, [0.5, 0, 1], axis=0)
-    print(f"{method}: median {wall:.3f} s ({least:.3f} to {most:.3f}), CPU {cpu:.3f} s")
-
-
-def watch_long_run():
-    import jax
-
-    from priorly.optimize import Real, minimize
-
-    compilations = []
-
-    def count(event, duration, **details):
-        if event.endswith("backend_compile_duration"):
-            compilations.append(duration)
-
-    def report(trials):
-        if len(trials) in (6, 50, 100, 130, 160, 190, 200):
-            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-            megabytes = peak / (2**20 if sys.platform == "darwin" else 2**10)
-            print(
-                f"after {len(trials)} trials: {len(compilations)} compilations "
-                f"({sum(compilations):.1f} s), peak memory {megabytes:.0f} MB"
-            )
-
-    jax.monitoring.register_event_duration_secs_listener(count)
-    minimize(
-        lambda **point: hartmann6(np.array(list(point.values()))),
-        dict.fromkeys(NAMES, Real(0, 1)),
-        budget=200,
-        callback=report,
-        progress=False,
-    )
+        print(time.process_time() - start, flush=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--peers", default=sys.executable, help="a Python with Optuna and BoTorch")
-    parser.add_argument("--only", choices=[*METHODS, "long-run"], help="run one, in this process")
-    parser.add_argument("--repeats", type=int, default=0, help="data sets for each method")
+    parser.add_argument("--peers", default=sys.executable, help="a Python with Optuna and torch")
+    parser.add_argument("--serve", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
-    warnings.simplefilter("ignore")
-    if arguments.only == "long-run":
-        watch_long_run()
-    elif arguments.only:
-        time_suggestions(arguments.only, arguments.repeats)
-    else:
-        for name in [*METHODS, "long-run"]:
-            python = arguments.peers if name in METHODS and METHODS[name][2] else sys.executable
-            options = ["--only", name, "--repeats", str(arguments.repeats)]
-            subprocess.run([python, __file__, *options], check=True)
+    if arguments.serve:
+        return serve()
+    # Idle threads spin, which would count against the peer.
+    single = os.environ | dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "env": single}
+    rows, ratios = [], []
+    with (
+        subprocess.Popen([sys.executable, __file__, "--serve"], **pipes) as ours,
+        subprocess.Popen([arguments.peers, __file__, "--serve"], **pipes) as peers,
+    ):
+        for case, (_, methods, repeats) in CASES.items():
+            seconds = {method: [] for method in methods}
+            for seed in range(repeats):
+                for method in methods:
+                    worker = ours if method in OURS else peers
+                    print(json.dumps([case, method, seed]), file=worker.stdin, flush=True)
+                    seconds[method].append(float(worker.stdout.readline()))
+            median = {method: np.median(each) for method, each in seconds.items()}
+            rows.append([case, *(f"{median[m]:.3f}" if m in median else "" for m in METHODS)])
+            if case in REPORTED:
+                ratios.append([median[m] / median["GPSampler"] for m in ("Sampler", "suggest")])
+    print_table(["median CPU seconds", *METHODS], rows)
+    shares = "Sampler {:.2f}, suggest {:.2f}".format(*geometric_mean(ratios))
+    return print(f"With limits or several objectives, as a share of the GPSampler's time: {shares}")
 
 
 if __name__ == "__main__":

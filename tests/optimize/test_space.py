@@ -78,8 +78,8 @@ def test_steps_read_as_written_and_get_equal_shares():
 def test_a_log_scale_spreads_by_ratio_and_stays_in_range():
     values = Real(1e-5, 0.1, log=True).from_unit(np.linspace(0, 1, 5))
     np.testing.assert_allclose(values, [1e-5, 1e-4, 1e-3, 1e-2, 0.1])
-    assert values[0] >= 1e-5
-    assert values[-1] <= 0.1
+    assert values[0] == 1e-5
+    assert values[-1] == 0.1
 
 
 def test_the_first_points_fill_the_space_whether_asked_together_or_in_turn():

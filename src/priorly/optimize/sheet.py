@@ -13,6 +13,8 @@ import numpy as np
 import pandas as pd
 
 from priorly.data import as_numbers, write_csv
+from priorly.data.read.delimited import DelimitedFile, open_text
+from priorly.data.read.folders import EXCEL, is_parquet
 from priorly.data.read.numbers import NUMBER, parse_numbers
 from priorly.data.read.tables import is_path, read_cells
 from priorly.data.read.text import as_text, row_name
@@ -21,6 +23,8 @@ from priorly.models import InputError
 from .space import Choice, Integer, Real, Space
 from .space.choice import is_empty, loosely
 from .space.parameters import Numeric
+
+_DECIMAL = r"-?\d+([.,])\d+"
 
 
 class Sheet:
@@ -64,13 +68,13 @@ class Sheet:
         text = io.StringIO()
         write_csv(frame, text)
         rows = list(csv.reader(io.StringIO(text.getvalue())))
-        if self.delimiter == ";" and not re.search(
-            r"(^|;)-?\d+\.\d+(;|$)", self._text, re.MULTILINE
-        ):
+        delimiter, kept = self._text_rows
+        marks = {found[1] for row in kept for c in row if (found := re.fullmatch(_DECIMAL, c))}
+        if delimiter != "," and "." not in marks and (marks or delimiter == ";"):
             rows = [
-                [c.replace(".", ",") if re.fullmatch(NUMBER, c) else c for c in row] for row in rows
+                [c.replace(".", ",") if re.fullmatch(NUMBER, c) else c for c in r] for r in rows
             ]
-        csv.writer(destination, delimiter=self.delimiter, lineterminator="\n").writerows(rows)
+        csv.writer(destination, delimiter=delimiter, lineterminator="\n").writerows(rows)
 
     def row_name(self, position: int) -> str:
         """A file's rows are counted as a spreadsheet shows them, with its header and any blanks."""
@@ -143,43 +147,31 @@ class Sheet:
         return parameter.to_unit(numbers)
 
     @functools.cached_property
-    def _text(self) -> str:
-        """Enough of a text file to find its rows and delimiter, whatever its encoding."""
-        if self.path is None or self.path.suffix.lower() not in (".csv", ".tsv", ".txt"):
-            return ""
-        return (
-            self.path.read_bytes()
-            .replace(b"\0", b"")
-            .decode("utf-8", "replace")
-            .replace("\r\n", "\n")
-        )
-
-    @functools.cached_property
-    def delimiter(self) -> str:
-        """The commonest in the header."""
-        lines = self._text.splitlines()[:20] or [""]
-        header = max(lines, key=lambda line: sum(name in line for name in self.header))
-        return max(",;\t|", key=header.count)
+    def _text_rows(self) -> tuple[str, list[list[str]]]:
+        """A text file's delimiter and all of its rows, with comments as blank ones."""
+        path = self.path
+        if not (path and self.header and path.is_file()) or is_parquet(path) or _is_workbook(path):
+            return ",", []
+        layout = DelimitedFile(path).layout
+        with open_text(path) as (text, _):
+            lines = ["" if layout.is_comment(line) else line for line in text]
+        return layout.delimiter, list(csv.reader(lines, delimiter=layout.delimiter))
 
     @functools.cached_property
     def _row_numbers(self) -> list[int]:
         """Of the file's rows that are not blank. The last of them are the table's."""
-        suffix = "" if self.path is None else self.path.suffix.lower()
-        if self._text:
-            rows = list(csv.reader(io.StringIO(self._text, None), delimiter=self.delimiter))
-        elif suffix in (".xlsx", ".xlsm"):
-            books = pd.read_excel(self.path, None, header=None, dtype=str, na_filter=False)
-            named = (each for each in books.values() if each.isin(self.header).any(axis=None))
-            rows = max(
-                named, key=lambda each: each.shape[1] > 1, default=pd.DataFrame()
-            ).values.tolist()
-        else:
-            return []
+        rows = self._text_rows[1]
+        if self.path is not None and _is_workbook(self.path):
+            pages = pd.read_excel(self.path, None, header=None, dtype=str, na_filter=False).values()
+            named = max(pages, key=lambda page: page.isin(self.header).sum(axis=None))
+            rows = named.to_numpy().tolist()
         return [
-            number
-            for number, row in enumerate(rows, 1)
-            if "".join(map(str, row)).strip("\0\x1a \t")
+            number for number, row in enumerate(rows, 1) if "".join(map(str, row)).strip("\x1a \t")
         ]
+
+
+def _is_workbook(path: Path) -> bool:
+    return path.suffix.lower() in EXCEL
 
 
 def _is_blank(path: Path) -> bool:

@@ -12,7 +12,8 @@ from .fronts import on_front, open_boxes
 from .worth import Acquisition, Beliefs, Layout
 
 # Hypervolume is counted from this share of the front's extent beyond its worst values.
-REFERENCE_MARGIN = 0.3
+# With much less, a short front is slow to lengthen.
+REFERENCE_MARGIN = 0.6
 FAR = 1e30
 
 

@@ -12,7 +12,8 @@ from .worth import STARTS, Acquisition
 
 UNIFORM_CANDIDATES = 256
 NEARBY_CANDIDATES = 128
-EVALUATIONS = 10
+# A limit makes a cliff, and a front many ridges, which take longer to climb.
+EVALUATIONS, EVALUATIONS_OF_SEVERAL = 10, 25
 
 
 def _ranked(acquisition: Acquisition, points: np.ndarray) -> np.ndarray:
@@ -75,7 +76,8 @@ def _ascend(acquisition: Acquisition, starts: np.ndarray, widths: np.ndarray) ->
         return -values.sum(), -(gradient * widths)[free]
 
     bounds = optimize.Bounds(*((end - starts)[free] / widths[free] for end in space.bounds))
-    settings: dict = {"method": "L-BFGS-B", "options": {"maxfun": EVALUATIONS, "gtol": 1e-2}}
+    most = EVALUATIONS if len(acquisition.beliefs.outcomes) == 1 else EVALUATIONS_OF_SEVERAL
+    settings: dict = {"method": "L-BFGS-B", "options": {"maxfun": most, "gtol": 1e-2}}
     if (polytope := space.polytope) is not None:
         matrix = (np.kron(np.eye(len(starts)), polytope.matrix) * widths.ravel())[:, free.ravel()]
         sums = starts @ polytope.matrix.T

@@ -108,9 +108,10 @@ class Real(_Scale):
     def from_unit(self, units: np.ndarray) -> np.ndarray:
         """The nearest values that can be proposed."""
         start, end = self.edges
-        # A search that ends on a bound of 0 should not read 5e-17.
-        values = start + np.where(units < 1e-12, 0, units) * (end - start)
+        values = start + units * (end - start)
         values = np.exp(values) if self.log else values
+        # A search that ends on a bound of 0 should not read 5e-17.
+        values = np.where(units < 1e-12, self.low, np.where(units > 1 - 1e-12, self.high, values))
         if self.step is not None:
             values = self.low + np.round((values - self.low) / self.step) * self.step
         return self._tidy(values)

@@ -45,7 +45,7 @@ LONE = Prior(
 )
 # Limits and fronts need a model of the whole region, and not only of its best part.
 JOINT = Prior(
-    Hyperparameters(0.0, 0.3, -5.0, 0.0, 0.5), Hyperparameters(1.0, 0.8, 3.0, 2.0, 0.75), 0.0
+    Hyperparameters(0.3, 0.5, -5.0, 0.0, 0.5), Hyperparameters(1.0, 0.9, 3.0, 2.0, 0.75), 0.0
 )
 # Among options, short lengthscales and a pessimistic mean would settle on the first good one.
 COARSE = Prior(
