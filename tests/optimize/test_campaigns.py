@@ -46,6 +46,13 @@ def test_a_small_feasible_region_is_found_and_then_its_best_edge():
     assert set(result.trials["note"]) == {"kept"}
 
 
+def test_an_objective_that_is_measured_only_within_the_limits_still_leads_there():
+    trials = scattered(12).assign(cost=np.nan)
+    assert trials["voc"].min() > 115
+    found = suggest(SQUARE, trials, minimize="cost", limits=[Limit("voc", at_most=115)])
+    assert paint(**found.iloc[0])["voc"] <= 115
+
+
 def test_nothing_is_recommended_until_a_trial_meets_the_limits():
     trials = scattered(12)
     result = recommend(SQUARE, trials, minimize="cost", limits=[Limit("voc", at_most=101)])

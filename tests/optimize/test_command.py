@@ -93,3 +93,13 @@ def test_every_objective_and_limit_counts_and_candidates_keep_their_names(tmp_pa
 def test_a_bad_rule_names_its_form(tmp_path, option, cause):
     with pytest.raises(InputError, match=cause):
         run(tmp_path, SQUARE, f"--minimize y {option}")
+
+
+def test_named_recipes_are_predicted(tmp_path):
+    points = pd.DataFrame(np.random.default_rng(0).random((15, 2)), columns=["[red]a", "b"])
+    points.assign(loss=points.sum(axis=1)).to_csv("trials.csv", index=False)
+    (tmp_path / "mine.csv").write_text("name,b,[red]a\nusual,0.5,0.25\n")
+    output = run(tmp_path, SQUARE, "--minimize loss --predict mine.csv --csv").stdout
+    (row,) = pd.read_csv(io.StringIO(output)).to_dict("records")
+    assert row["name"] == "usual"
+    assert 0.6 < row["loss_lower"] < 0.75 < row["loss_upper"] < 0.9

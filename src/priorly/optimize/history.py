@@ -107,9 +107,9 @@ class History:
     def supports_search(self) -> bool:
         """Whether the models can say where to go. Otherwise the space is filled.
 
-        An objective must have one, and so must any limit that every measurement has broken.
+        Any limit that every measurement has broken must have one.
         """
-        return any(each.outcome in self.modelled for each in self.goal.objectives) and all(
+        return bool(self.modelled) and all(
             limit.outcome in self.modelled
             or limit.holds(self.outcome(limit.outcome)).any()
             or not self.breaks(limit).any()

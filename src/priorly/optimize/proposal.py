@@ -26,9 +26,8 @@ Chain = Mapping[str, Sequence[float]]
 
 def affordable(draws: int, trials: int) -> int:
     """With hundreds of trials each draw is dear, and the draws differ little."""
-    return max(
-        2, draws // (1 if trials <= 256 else 2 if trials <= 384 else 4 if trials <= 1024 else 16)
-    )
+    divisor = 1 if trials <= 256 else 2 if trials <= 512 else 4 if trials <= 1024 else 16
+    return max(2, draws // divisor)
 
 
 @dataclass(frozen=True)

@@ -46,18 +46,16 @@ def acquisition_of(
 
     objectives = [each for each in history.goal.objectives if each.outcome in positions]
     targets = [_target(each, measured[each.outcome]) for each in objectives]
-    losses = np.stack(
-        [
-            fitted[each.outcome] if each.target is None else np.abs(fitted[each.outcome] - target)
-            for each, target in zip(objectives, targets, strict=True)
-        ],
-        axis=-1,
-    )
+    columns = [
+        fitted[each.outcome] if each.target is None else np.abs(fitted[each.outcome] - target)
+        for each, target in zip(objectives, targets, strict=True)
+    ]
+    losses = np.stack(columns or [np.zeros(feasible.shape)], axis=-1)
     fronts = [
         np.flatnonzero(ok)[on_front(each[ok])] for each, ok in zip(losses, feasible, strict=True)
     ]
     layout = Layout(
-        kind,
+        kind if objectives else "ei",
         tuple(each.target is not None for each in objectives),
         tuple(map(list(positions).index, bounds)),
         FAILURE in positions,

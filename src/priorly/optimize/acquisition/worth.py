@@ -55,6 +55,9 @@ def _log_mean(logs: Array) -> Array:
 def _improvement(layout: Layout, beliefs: Beliefs, normals: list[tuple[Array, Array]]) -> Array:
     """A logarithm, but for the bound. One objective improves on its warped scale."""
     processes = [scenario.process for scenario in beliefs.outcomes]
+    if not layout.targeted:
+        # Until an objective has a model, the region within the limits is explored.
+        return jnp.log(normals[0][1])
     if layout.targeted == (False,):
         mean, sd = normals[0]
         if layout.kind == "cb":
