@@ -16,6 +16,8 @@ def plan(
 ) -> Plan:
     """`rows` may be a sample, if `summary` or `approximation` stands for all of them."""
     structure = tuple(map(type, model.terms))
+    if any(isinstance(term, Coefficients) and term.has_named_priors for term in model.terms):
+        return Plan(model, rows, labels)
     if structure == (Coefficients,) and model.likelihood.is_gaussian and summary is not None:
         return LinearPlan(model, rows, labels, summary)
     if structure == (GaussianProcess,):

@@ -49,3 +49,4 @@ from .specs import GP, Linear, Spec
 from .terms.basis import Basis, shortest_solution
 from .terms.coefficients import Coefficients, Intercept, Scales
 from .terms.gaussian_process import GaussianProcess
+from .terms.group import Group

@@ -107,6 +107,11 @@ def log_normal(median: Array, log_sd: float) -> dist.Distribution:
     return dist.LogNormal(centre, np.full_like(centre, log_sd), validate_args=False)
 
 
+def half_student_t(df: float, scale: float) -> dist.Distribution:
+    whole = dist.StudentT(*np.array([df, 0, scale], dtype=float), validate_args=False)
+    return dist.FoldedDistribution(whole, validate_args=False)
+
+
 def _fitted_shape(name: str, given: tuple[int, ...], shape: tuple[int, ...]) -> None:
     if given not in ((), (1,) * len(shape), shape):
         wanted = f"one value or {shape[0]}, one for each input" if shape else "a single value"
@@ -214,6 +219,8 @@ def describe(hyper: Hyper) -> str:
         return "Flat()" if np.all(core.exponent == 0) else "Jeffreys()"
     if isinstance(core, SquareRoot):
         return f"OnSquare({describe(core.square)})"
+    if isinstance(core, dist.FoldedDistribution):
+        return f"|{describe(core.base_dist)}|"
     wrapped = [] if core.arg_constraints and not hasattr(core, "low") else ["base_dist"]
     parameters = (
         f"{name}={describe(getattr(core, name))}"

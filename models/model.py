@@ -11,7 +11,7 @@ from numpyro import handlers
 from .columns import Columns, Observed
 from .hyperparameters import Hyper, Hyperparameter, Values, describe_all, draw, is_inferred
 from .likelihoods import Likelihood
-from .runtime import Array
+from .runtime import Array, namespace
 
 if TYPE_CHECKING:
     from .prediction.shares import Share
@@ -42,8 +42,17 @@ class Term:
     variables: ClassVar[tuple[str, ...]] = ()
     row_variables: ClassVar[tuple[str, ...]] = ()
 
+    @property
+    def hidden_variables(self) -> tuple[str, ...]:
+        """Those of its variables and hyperparameters that the summary leaves out."""
+        return self.row_variables
+
     def hyperparameters(self) -> dict[str, Hyperparameter]:
         raise NotImplementedError
+
+    def derived(self, values: Values) -> Values:
+        """Its rows, along the last axis, of variables that terms share, such as `sd`."""
+        return {}
 
     def sample(self, scope: Scope) -> Array:
         """Inside the NumPyro model: draw its sites, and return its share of eta."""
@@ -99,6 +108,8 @@ class Model:
         scope = Scope(values, given, self.likelihood, fitted, rows)
         eta = sum(term.sample(scope) for term in self.terms)
         response = self.likelihood.distribution(eta, rows.size, values)
+        for name, value in self.derived(values).items():
+            numpyro.deterministic(name, value)
         with numpyro.plate("row", len(rows.X)):
             numpyro.deterministic("eta", eta)
             response = response if rows.real is None else response.mask(rows.real > 0)
@@ -128,18 +139,33 @@ class Model:
     def row_variables(self) -> tuple[str, ...]:
         return sum((term.row_variables for term in self.terms), ())
 
+    @property
+    def hidden_variables(self) -> tuple[str, ...]:
+        return sum((term.hidden_variables for term in self.terms), ())
+
+    def derived(self, values: Values) -> Values:
+        parts: dict[str, list[Array]] = {}
+        for term in self.terms:
+            for name, value in term.derived(values).items():
+                parts.setdefault(name, []).append(value)
+        return {name: namespace(*each).concatenate(each, axis=-1) for name, each in parts.items()}
+
     def reported(self, values: Values) -> Values:
-        """Those of `values` that a posterior holds, in its order."""
-        own = (name for term in self.terms for name in term.variables)
-        names = (*own, *self.inferred(), *self.row_variables)
+        """Those of the sites' `values` that a posterior holds, and those derived from them."""
+        own, derived = (k for term in self.terms for k in term.variables), self.derived(values)
+        names, values = (*own, *derived, *self.inferred(), *self.row_variables), values | derived
         return {name: values[name] for name in names if name in values}
 
     def labels(self, columns: Columns) -> Labels:
-        return {name: own for term in self.terms for name, own in term.labels(columns).items()}
+        found: Labels = {}
+        for term in self.terms:
+            found |= {k: found.get(k, ()) + own for k, own in term.labels(columns).items()}
+        return found
 
     def describe(self, columns: Columns) -> dict[str, str]:
         own = {name: words for term in self.terms for name, words in term.describe(columns).items()}
-        return own | describe_all(self.priors())
+        hidden = self.hidden_variables
+        return own | describe_all({k: v for k, v in self.priors().items() if k not in hidden})
 
     @property
     def title(self) -> str:

@@ -151,6 +151,11 @@ def static(default: Any = None) -> Any:
     return field(default=default, metadata={"static": True})
 
 
+def namespace(*arrays: Array) -> ModuleType:
+    """JAX's NumPy if any of these is JAX's, so that one formula serves samplers and predictions."""
+    return jax.numpy if any(isinstance(each, jax.Array) for each in arrays) else np
+
+
 def to_numpy(tree: Any) -> Any:
     return jax.tree.map(np.asarray, tree)
 

@@ -17,6 +17,7 @@ from .likelihoods import LIKELIHOODS, Likelihood
 from .model import Model
 from .priors import PRIORS, CoefficientPrior, Gaussian, Jeffreys, Units, Weak
 from .priors.base import WEAK_SD
+from .terms.blocks import Setting, bound_terms
 from .terms.coefficient_priors import bound_coefficients, centred_rows, constant_columns
 from .terms.gaussian_process import GaussianProcess
 
@@ -169,7 +170,8 @@ class Linear(Spec):
         term = bound_coefficients(
             prior, columns, summary, units, self.standardize, self.unpenalized, intercept_prior
         )
-        return Model((term,), likelihood), notes
+        others = bound_terms(columns.blocks, Setting(rows, likelihood, spread or 1.0))
+        return Model((term, *others), likelihood), notes
 
     def _bound_likelihood(self, noise: float, rows: int) -> Likelihood:
         if self.sigma is not None or not self.likelihood.has_sigma:

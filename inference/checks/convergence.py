@@ -31,6 +31,7 @@ def by_parameter(draws: Records, labels: Labels) -> tuple[list[str], np.ndarray]
             names.append(name)
             parts.append(values[None])
             continue
+        values = values.reshape(*values.shape[:2], np.prod(values.shape[2:]))
         own = labels.get(name, range(values.shape[2]))
         names += [f"{name}[{label}]" for label in own]
         parts.append(np.moveaxis(values, 2, 0))

@@ -106,7 +106,7 @@ def check_scores(plain: Density, draws: Records, labels: Labels, cost: float = 0
     """
     free, scores = map_draws(_score, plain, draws, cost)
     # A site whose coordinates are fewer than its values cannot name them.
-    labels = {k: v for k, v in labels.items() if k in free and free[k].shape[2:] == (len(v),)}
+    labels = {k: v for k, v in labels.items() if k in free and free[k][0, 0].size == len(v)}
     (names, free), (_, scores) = by_parameter(free, labels), by_parameter(scores, labels)
     parts, overall = [], 0.0
     for block in row_blocks(len(names), _AT_ONCE):

@@ -96,6 +96,13 @@ class Coefficients(Term):
     flats: int = static(0)
     standardized: bool = static(False)
     correlated: bool = static(False)
+    named: tuple[Hyper, ...] = ()
+
+    @property
+    def has_named_priors(self) -> bool:
+        """Whether some coefficient, or the intercept, has a prior that `prior`, `basis` and a
+        normal or flat `intercept.prior` do not express. Only the plain model knows those."""
+        return bool(self.named)
 
     def scales(self, sigma: Hyper) -> Scales:
         return Scales(sigma, self.prior.scale, self.prior.ratio)

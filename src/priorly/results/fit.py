@@ -191,7 +191,7 @@ class Fit(Predicts):
     def parameters(self) -> dict[str, np.ndarray]:
         """Draws by chain for each row of the summary. A latent `f` is left to `idata`."""
         posterior = self.sampled.posterior
-        hidden = self.model.row_variables
+        hidden = self.model.hidden_variables
         shown = {name: each for name, each in posterior.items() if name not in hidden} or posterior
         return dict(zip(*by_parameter(shown, self.labels), strict=True))
 

@@ -15,6 +15,7 @@ from scipy import sparse
 from priorly import inference, models
 from priorly.data import Rows
 from priorly.models import DescribedOnly, InputError, describe, kernels, likelihoods, priors
+from priorly.models.priors.correlations import PartialCorrelations
 
 Arrays = dict[str, np.ndarray]
 
@@ -30,6 +31,10 @@ _PARTS: dict[str, tuple[type, str]] = {
     ),
     "basis": (models.Basis, "matrix"),
     "intercept": (models.Intercept, "prior means guess spread"),
+    "group": (
+        models.Group,
+        "sds partial centre information name prefix index columns names intercept num_levels",
+    ),
     "gaussian process": (models.GaussianProcess, "kernel mean"),
     "gaussian likelihood": (likelihoods.Gaussian, "sigma noise_floor=_noise_floor"),
     "student_t likelihood": (likelihoods.StudentT, "sigma df"),
@@ -86,6 +91,7 @@ _DISTRIBUTIONS: dict[Any, tuple[str, ...]] = {
     dist.TwoSidedTruncatedDistribution: ("base_dist", "low", "high"),
     dist.Uniform: ("low", "high"),
     dist.Weibull: ("scale", "concentration"),
+    PartialCorrelations: ("concentration",),
     models.Power: ("exponent",),
     models.SquareRoot: ("square",),
 }

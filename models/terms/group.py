@@ -1,0 +1,208 @@
+"""The group term: an intercept and slopes for each level of a factor, from one population."""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+
+from ..columns import Columns
+from ..hyperparameters import Hyper, Hyperparameter, Values, describe_all, is_inferred
+from ..model import Labels, Model, Scope, Term
+from ..prediction.group_share import GroupShare
+from ..priors.correlations import correlation_root, pairs
+from ..process import Solver
+from ..reparameterized import Coordinates, Reparameterized
+from ..runtime import Array, namespace, static
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class Group(Term):
+    """Z · effects[level], where each level's k effects are Normal(0, root rootᵀ).
+
+    Z is a one if there is an `intercept`, and then the `columns` of X. `names` has each effect's.
+
+    The hyperparameters have independent priors: k `sds`, and the `partial` correlations, or None.
+    They describe the effects on Z - `centre`, so that a default prior ignores the inputs' origins.
+    The effects themselves, `root`, and the reported `sd` and `corr` are those on Z.
+
+    `information` is roughly each centred effect's precision from the data alone, at a sigma of 1.
+    It only preconditions the NumPyro site.
+    """
+
+    sds: tuple[Hyper, ...]
+    partial: Hyper
+    centre: Array
+    information: Array
+    name: str = static()
+    prefix: str = static()
+    index: int = static()
+    columns: tuple[int, ...] = static()
+    names: tuple[str, ...] = static()
+    intercept: bool = static()
+    num_levels: int = static()
+
+    @property
+    def correlated(self) -> bool:
+        return self.partial is not None
+
+    @property
+    def effects_name(self) -> str:
+        """The posterior variable of shape (levels, k)."""
+        return f"{self.prefix}_effects"
+
+    @property
+    def sd_names(self) -> tuple[str, ...]:
+        return tuple(f"{self.prefix}_sd_{name}".replace("/", "_") for name in self.names)
+
+    @property
+    def partial_name(self) -> str:
+        return f"{self.prefix}_corr"
+
+    @property
+    def variables(self) -> tuple[str, ...]:  # type: ignore[override]
+        return (self.effects_name,)
+
+    @property
+    def hidden_variables(self) -> tuple[str, ...]:
+        return (self.effects_name, *self.hyperparameters())
+
+    def hyperparameters(self) -> dict[str, Hyperparameter]:
+        own = {k: Hyperparameter(v) for k, v in zip(self.sd_names, self.sds, strict=True)}
+        return own | ({self.partial_name: Hyperparameter(self.partial)} if self.correlated else {})
+
+    def design(self, X: Array) -> tuple[Array, Array]:
+        """Each row's level, and Z. A row of no known level has a negative one."""
+        xp, codes = namespace(X), X[:, self.index]
+        Z = xp.hstack([xp.ones((len(X), int(self.intercept))), X[:, list(self.columns)]])
+        return xp.where(codes >= 0, codes, -1).astype(int), Z
+
+    def centred_root(self, values: Values) -> Array:
+        """As `root`, for the effects on Z - `centre`, which samplers move more easily."""
+        own = {name: values.get(name, each.prior) for name, each in self.hyperparameters().items()}
+        xp, size = namespace(self.centre, *own.values()), len(self.names)
+        sds = xp.stack(xp.broadcast_arrays(*(own[name] for name in self.sd_names)), axis=-1)
+        shape = correlation_root(own[self.partial_name], size) if self.correlated else np.eye(size)
+        return sds[..., None] * shape
+
+    def uncentred(self, effects: Array) -> Array:
+        """From effects on Z - `centre`, along the last axis, to those on Z."""
+        return effects - (effects @ self.centre)[..., None] * np.eye(len(self.names))[0]
+
+    def centred(self, effects: Array) -> Array:
+        return 2 * effects - self.uncentred(effects)
+
+    def root(self, values: Values) -> Array:
+        """The Cholesky factor of the effects' covariance, with any leading axes of `values`."""
+        root = self.centred_root(values)
+        if not (self.correlated and self.intercept):
+            return root
+        return _triangular(self.uncentred(root.swapaxes(-1, -2)).swapaxes(-1, -2))
+
+    def sample(self, scope: Scope) -> Array:
+        root, (count, size) = jnp.asarray(self.centred_root(scope.values)), self.information.shape
+        population = dist.MultivariateNormal(np.zeros(size), scale_tril=root, validate_args=False)
+        precisions = self.information / scope.values.get("sigma", 1.0) ** 2
+        shear = Coordinates(self.uncentred, self.centred, lambda _: 0.0, (count, size))
+        site = Reparameterized(
+            lambda value: population.log_prob(self.centred(value)).sum(),
+            lambda key: self.uncentred(population.sample(key, (count,))),
+            _partly_centred(root, precisions).then(shear),
+            (count, size),
+        )
+        effects, X = jnp.asarray(numpyro.sample(self.effects_name, site)), scope.rows.X
+        levels, Z = self.design(X)
+        if X is not scope.fitted.X and (is_new := levels < 0).any():
+            labels, levels[is_new] = np.unique(X[is_new, self.index], return_inverse=True)
+            levels[is_new] += count
+            fresh = dist.MultivariateNormal(np.zeros(size), scale_tril=self.root(scope.values))
+            fresh = fresh.expand((len(labels),)).to_event(1)
+            effects = jnp.vstack([effects, numpyro.sample(f"{self.effects_name}_new", fresh)])
+        return (Z * effects[levels]).sum(axis=1)
+
+    def share(self, model: Model, draws: Values, solver: Solver | None) -> GroupShare:
+        return GroupShare(self, draws[self.effects_name], self.root(draws))
+
+    def _rows(self) -> dict[str, list[str]]:
+        """The label of every sd and correlation, fixed or not."""
+        sds = [f"{name}|{self.name}" for name in self.names]
+        sds[: self.intercept] = [self.name] * self.intercept
+        among = pairs(len(self.names)) if self.correlated else []
+        return {
+            "sd": sds,
+            "corr": [f"{self.names[j]},{self.names[i]}|{self.name}" for i, j in among],
+        }
+
+    def derived(self, values: Values) -> Values:
+        root = self.root(values)
+        xp = namespace(root)
+        sds = xp.sqrt((root**2).sum(axis=-1))
+        inferred = [j for j, each in enumerate(self.sds) if is_inferred(each)]
+        found = {"sd": sds[..., inferred]} if inferred else {}
+        if is_inferred(self.partial):
+            unit = root / xp.maximum(sds, 1e-300)[..., None]
+            rows, columns = np.transpose(pairs(len(self.names)))
+            found["corr"] = (unit[..., rows, :] * unit[..., columns, :]).sum(axis=-1)
+        return found
+
+    def levels(self, columns: Columns) -> tuple[str, ...]:
+        return next(each.levels for each in columns.blocks if each.index == self.index)
+
+    def labels(self, columns: Columns) -> Labels:
+        rows, levels = self._rows(), self.levels(columns)
+        sds = (row for row, each in zip(rows["sd"], self.sds, strict=True) if is_inferred(each))
+        if len(self.names) > 1:
+            levels = tuple(f"{level}, {name}" for level in levels for name in self.names)
+        corr = rows["corr"] if is_inferred(self.partial) else ()
+        return {"sd": tuple(sds), "corr": tuple(corr), self.effects_name: levels}
+
+    def describe(self, columns: Columns) -> dict[str, str]:
+        rows = self._rows()
+        priors = {f"sd[{row}]": each for row, each in zip(rows["sd"], self.sds, strict=True)}
+        correlations = f"corr[{','.join(self.names)}|{self.name}]"
+        words = describe_all(priors | ({correlations: self.partial} if self.correlated else {}))
+        for name in (f"sd[{self.name}]", correlations) if self.centre.any() else ():
+            words[name] += ", at the slopes' means"
+        return words
+
+
+def _triangular(matrix: Array) -> Array:
+    """The lower triangular L with L Lᵀ = matrix matrixᵀ, by Gram-Schmidt, which squares nothing."""
+    xp, size, columns = namespace(matrix), matrix.shape[-1], []
+    for j in range(size):
+        row = matrix[..., j : j + 1, :]
+        unit = row / xp.sqrt((row**2).sum(axis=-1, keepdims=True) + 1e-300)
+        columns.append((matrix * unit).sum(axis=-1, keepdims=True))
+        matrix = matrix - columns[-1] * unit
+    return xp.concatenate(columns, axis=-1) * np.tri(size)
+
+
+def _partly_centred(root: Array, precisions: Array) -> Coordinates:
+    """Each effect given the level's earlier ones: centred where the data determine it, and
+    non-centred where the population does.
+
+    Papaspiliopoulos, Roberts and Sköld, "A general framework for the parametrization of
+    hierarchical models".
+    """
+    sds = jnp.diagonal(root)
+    kept = 1 / (1 + sds**2 * precisions)
+    spreads = sds * jnp.sqrt(kept)
+
+    def convert(given: Array, to_value: bool) -> Array:
+        expected, result = jnp.zeros(kept.shape), []
+        for j in range(len(sds)):
+            shift = kept[:, j] * expected[:, j]
+            effect = shift + spreads[:, j] * given[:, j] if to_value else given[:, j]
+            result.append(effect if to_value else (effect - shift) / spreads[:, j])
+            expected = expected + jnp.outer((effect - expected[:, j]) / sds[j], root[:, j])
+        return jnp.stack(result, axis=1)
+
+    return Coordinates(
+        lambda free: convert(free, True),
+        lambda value: convert(value, False),
+        lambda _: jnp.log(spreads).sum(),
+        kept.shape,
+    )
