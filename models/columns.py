@@ -13,15 +13,17 @@ Matrix: TypeAlias = np.ndarray | sparse.csc_array
 
 
 class Observed(NamedTuple):
-    """Encoded rows. `size` is each row's weight or exposure, whichever the likelihood takes.
+    """Encoded rows. `size` is each row's weight, exposure or trials, as the likelihood takes.
 
-    If they are padded to a compiled size, `real` is 0 on the padding and 1 elsewhere.
+    If they are padded to a compiled size, `real` is 0 on the padding and 1 elsewhere. `counts` is
+    how often each row is repeated, or None for once.
     """
 
     X: Array
     y: Array  # or None
     size: Array
     real: Array = None
+    counts: Array = None
 
     @classmethod
     def padded(cls, X: np.ndarray, y: np.ndarray, size: np.ndarray) -> Self:
@@ -29,7 +31,8 @@ class Observed(NamedTuple):
         return cls(repeat_last_row(X), repeat_last_row(y), repeat_last_row(size), real)
 
     def at(self, rows: slice | np.ndarray) -> "Observed":
-        return Observed(self.X[rows], None if self.y is None else self.y[rows], self.size[rows])
+        y, counts = (None if each is None else each[rows] for each in (self.y, self.counts))
+        return Observed(self.X[rows], y, self.size[rows], counts=counts)
 
 
 class Block(NamedTuple):

@@ -1,5 +1,6 @@
 """The one model: eta is a sum of terms, and y follows a likelihood given eta."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
@@ -113,7 +114,8 @@ class Model:
         with numpyro.plate("row", len(rows.X)):
             numpyro.deterministic("eta", eta)
             response = response if rows.real is None else response.mask(rows.real > 0)
-            numpyro.sample("y", response, obs=rows.y)
+            with nullcontext() if rows.counts is None else handlers.scale(scale=rows.counts):
+                numpyro.sample("y", response, obs=rows.y)
 
     def hyperparameters(self) -> dict[str, Hyperparameter]:
         """In the summary's order, which has scales and locations last."""
@@ -152,12 +154,13 @@ class Model:
 
     def reported(self, values: Values) -> Values:
         """Those of the sites' `values` that a posterior holds, and those derived from them."""
+        values = self.likelihood.reported(values)
         own, derived = (k for term in self.terms for k in term.variables), self.derived(values)
         names, values = (*own, *derived, *self.inferred(), *self.row_variables), values | derived
         return {name: values[name] for name in names if name in values}
 
     def labels(self, columns: Columns) -> Labels:
-        found: Labels = {}
+        found: Labels = self.likelihood.labels()
         for term in self.terms:
             found |= {k: found.get(k, ()) + own for k, own in term.labels(columns).items()}
         return found
@@ -178,8 +181,8 @@ class Model:
         """The likelihood's own parameters, each as a column with a row for each draw."""
         values = self.completed(draws)
         return {
-            name: np.broadcast_to(values[name], count)[:, None]
-            for name in self.likelihood.parameters
+            name: np.broadcast_to(values[name], (count, *shape))[:, None]
+            for name, shape in self.likelihood.shapes().items()
         }
 
 

@@ -41,7 +41,7 @@ class Coordinates(NamedTuple):
         )
 
 
-class _Image(constraints.Constraint):
+class Image(constraints.Constraint):
     def __init__(self, coordinates: Coordinates, shape: tuple[int, ...]) -> None:
         self.coordinates, self.shape, self.event_dim = coordinates, shape, len(shape)
 
@@ -52,9 +52,9 @@ class _Image(constraints.Constraint):
         return self.coordinates.to_value(jnp.zeros(self.coordinates.free_shape))
 
 
-@biject_to.register(_Image)
+@biject_to.register(Image)
 class _Bijection(transforms.Transform):
-    def __init__(self, image: _Image) -> None:
+    def __init__(self, image: Image) -> None:
         self._image = image
 
     @property
@@ -97,7 +97,7 @@ class Reparameterized(dist.Distribution):
         auxiliary: bool = False,
     ) -> None:
         self._log_density, self._draw, self._auxiliary = log_density, draw, auxiliary
-        self._image = _Image(coordinates, shape)
+        self._image = Image(coordinates, shape)
         super().__init__(event_shape=shape, validate_args=False)
 
     @constraints.dependent_property(is_discrete=False)

@@ -84,7 +84,7 @@ class _Search:
 
     def structure(self, values: Values) -> Structure:
         """The strongest in the residuals at `values`, of that which has no excuse."""
-        X, y, weights, _ = self._rows
+        X, y, weights, *_ = self._rows
         fitted = Predictor.of(self._model, as_draws(values), self.best.process.data).predict(
             X, weights, 0.5, "latent"
         )

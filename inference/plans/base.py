@@ -66,7 +66,8 @@ class ClosedForm(Protocol):
 def _log_likelihood(problem: tuple[Model, Observed], values: Values) -> Array:
     with handlers.block():
         site = handlers.trace(handlers.substitute(plain_model, values)).get_trace(problem)["y"]
-    return site["fn"].log_prob(site["value"]).sum()
+    counts = 1.0 if site["scale"] is None else site["scale"]
+    return (counts * site["fn"].log_prob(site["value"])).sum()
 
 
 class Plan:

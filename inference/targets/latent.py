@@ -84,7 +84,7 @@ class Conditional(NamedTuple):
 
 def log_likelihood(process: GPPosterior, f: Array, values: dict[str, Array]) -> Array:
     data = process.data
-    each = process.model.likelihood.distribution(f, data.size, values).log_prob(data.y)
+    each = process.model.likelihood.log_density(f, data.y, data.size, values)
     return jnp.where(data.real > 0, each, 0.0).sum()
 
 

@@ -2,10 +2,28 @@
 
 from .base import Likelihood, PseudoData
 from .bernoulli import Bernoulli
+from .beta import Beta
+from .binomial import Binomial
+from .cutpoints import Ordered, Spread
+from .gamma import Gamma
 from .gaussian import Gaussian
+from .negative_binomial import NegativeBinomial
+from .ordinal import Ordinal
 from .poisson import Poisson
 from .student_t import StudentT
 
-__all__ = ["Bernoulli", "Gaussian", "Likelihood", "Poisson", "StudentT"]
+__all__ = [
+    "Bernoulli",
+    "Beta",
+    "Binomial",
+    "Gamma",
+    "Gaussian",
+    "Likelihood",
+    "NegativeBinomial",
+    "Ordinal",
+    "Poisson",
+    "StudentT",
+]
 
-LIKELIHOODS = {each.name: each for each in (Gaussian, Bernoulli, Poisson, StudentT)}
+_ALL = (Gaussian, StudentT, Bernoulli, Binomial, Poisson, NegativeBinomial, Gamma, Beta, Ordinal)
+LIKELIHOODS = {each.name: each for each in _ALL}

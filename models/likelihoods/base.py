@@ -1,6 +1,7 @@
 """What every likelihood has."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, Literal, NamedTuple, Self
 
 import jax
@@ -11,6 +12,7 @@ import numpyro.distributions as dist
 from ..errors import InputError
 from ..hyperparameters import Hyper, Hyperparameter, Values, log_normal, resolve
 from ..runtime import Array, as_pytree
+from .links import LINKS, Link
 
 
 class PseudoData(NamedTuple):
@@ -23,33 +25,91 @@ class PseudoData(NamedTuple):
     variance: Array
 
 
+class WithDensity(dist.Distribution):
+    """One of NumPyro's distributions, with a form of its log density that holds in the tails."""
+
+    def __init__(self, usual: dist.Distribution, log_density: Callable[[Array], Array]) -> None:
+        self._usual, self._log_density = usual, log_density
+        super().__init__(usual.batch_shape, validate_args=False)
+
+    @dist.constraints.dependent_property(event_dim=0)
+    def support(self) -> dist.constraints.Constraint:
+        return self._usual.support
+
+    @property
+    def mean(self) -> Array:
+        return self._usual.mean
+
+    @property
+    def variance(self) -> Array:
+        return self._usual.variance
+
+    def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
+        return self._usual.sample(key, sample_shape)
+
+    def log_prob(self, value: Array) -> Array:
+        return self._log_density(value)
+
+
 @dataclass(frozen=True, eq=False)
 class Likelihood:
     """A subclass must state `name` and `distribution`. The other methods follow from those, and
     the built-in likelihoods override them with quicker forms in NumPy.
 
-    In each, `size` is the row's weight or exposure, and `values` holds the `parameters`.
+    In each, `size` is the row's weight, exposure or trials, and `values` holds the `parameters`.
     """
 
     name: ClassVar[str]
     # Positive fields that take a number or a prior. One named sigma is a scale in eta's units.
     parameters: ClassVar[tuple[str, ...]] = ()
-    size_is: ClassVar[Literal["weights", "exposure"] | None] = None
-    response: ClassVar[Literal["real", "binary", "count"]] = "real"
+    size_is: ClassVar[Literal["weights", "exposure", "trials"] | None] = None
+    response: ClassVar[Literal["real", "binary", "count", "ordered"]] = "real"
+    # Those that `link` may name. The first is the default.
+    links: ClassVar[tuple[str, ...]] = ()
     # Whether y is eta plus noise of mean zero; whether that is Gaussian, and so integrates out.
     is_additive: ClassVar[bool] = False
     is_gaussian: ClassVar[bool] = False
     # Otherwise expectation propagation gives no marginal likelihood to tune.
     is_log_concave: ClassVar[bool] = True
 
+    link: str | None = field(default=None, kw_only=True, metadata={"static": True})
+
+    def __post_init__(self) -> None:
+        if self.link is None and self.links:
+            object.__setattr__(self, "link", self.links[0])
+        if self.link is not None and self.link not in self.links:
+            known = " or ".join(map(repr, self.links)) or "left out"
+            raise InputError(
+                f"Under the {self.name} likelihood, link must be {known}, not {self.link!r}."
+            )
+
+    @property
+    def chance(self) -> Link:
+        """The link, where eta sets a probability."""
+        return LINKS[str(self.link)]
+
+    @property
+    def scale(self) -> str | None:
+        """Eta's units in words, unless they are the response's."""
+        return self.chance.scale if self.link in LINKS else None
+
     def distribution(self, eta: Array, size: Array, values: Values) -> dist.Distribution:
         raise NotImplementedError
+
+    def log_density(self, eta: Array, y: Array, size: Array, values: Values) -> Array:
+        """Of each row, in JAX, with every constant. Samplers differentiate it twice in eta."""
+        return self.distribution(eta, size, values).log_prob(y)
+
+    def _with_own_density(
+        self, usual: dist.Distribution, eta: Array, size: Array, values: Values
+    ) -> dist.Distribution:
+        return WithDensity(usual, lambda y: self.log_density(eta, y, size, values))
 
     def defaults(self) -> dict[str, Hyper]:
         """The priors of omitted parameters. The model supplies sigma's."""
         return {name: log_normal(1.0, 1.5) for name in self.parameters}
 
-    def check(self, y: np.ndarray) -> None:
+    def check(self, y: np.ndarray, size: np.ndarray) -> None:
         """Refuse a response that this likelihood cannot give."""
 
     def sample(self, rng: np.random.Generator, eta: Array, size: Array, values: Values) -> Array:
@@ -63,15 +123,26 @@ class Likelihood:
     def variance(self, eta: Array, size: Array, values: Values) -> np.ndarray:
         return np.asarray(self.distribution(eta, size, values).variance)
 
+    def cumulative(self, eta: Array, y: Array, size: Array, values: Values) -> np.ndarray | None:
+        """The chance of y or less, for a y of 0 or more. None if only simulation can tell."""
+        return None
+
     def pseudo_data(self, y: Array, size: Array) -> PseudoData:
         """Roughly what each row says about eta by itself."""
         return PseudoData(y, 1 / size) if self.is_additive else PseudoData(0 * y, 1 + 0 * y)
 
-    def typical(self, y: np.ndarray, size: np.ndarray) -> tuple[float, float]:
+    def peak(self, y: Array, size: Array, values: Values) -> tuple[Array, Array]:
+        """Roughly where in eta each row's likelihood is highest, and its width there."""
+        pseudo = self.pseudo_data(y, size)
+        return pseudo.value, jnp.sqrt(pseudo.variance) * values.get("sigma", 1.0)
+
+    def typical(self, y: np.ndarray, size: np.ndarray, counts: Array = None) -> tuple[float, float]:
         """A centre and a spread for eta, to which the default priors adapt."""
         if not self.is_additive:
             return 0.0, 2.0
-        return float(y.mean()), float(y.std()) if np.ptp(y) else 0.0
+        mean = np.average(y, weights=counts)
+        sd = np.sqrt(np.average((y - mean) ** 2, weights=counts))
+        return float(mean), float(sd) if np.ptp(y) else 0.0
 
     def unbounded_side(self, y: np.ndarray, size: np.ndarray) -> np.ndarray:
         """For each row, 1 or -1 if its likelihood never falls as eta goes that way, or else 0."""
@@ -80,6 +151,15 @@ class Likelihood:
     @property
     def has_sigma(self) -> bool:
         return "sigma" in self.parameters
+
+    @property
+    def absorbs_intercept(self) -> bool:
+        """Whether `reported` moves the intercept into its own parameters."""
+        return False
+
+    def for_response(self, levels: tuple[str, ...], intercept: bool) -> tuple[Self, bool]:
+        """For a response with these levels, if it has any; and whether to sample an intercept."""
+        return self, intercept
 
     def bound(self, sigma: Hyper) -> Self:
         """With every parameter a value or a distribution. `sigma` is the default for that one."""
@@ -94,18 +174,33 @@ class Likelihood:
             for name in self.parameters
         }
 
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """Of each parameter's value."""
+        return dict.fromkeys(self.parameters, ())
+
+    def labels(self) -> dict[str, tuple[str, ...]]:
+        """For a parameter with several values, the name of each."""
+        return {}
+
+    def reported(self, sites: Values) -> Values:
+        """The model's sites, with its own parameters as the user knows them."""
+        return sites
+
+    def sites(self, reported: Values) -> Values:
+        """The inverse of `reported`."""
+        return reported
+
     def tilted(
         self, mean: Array, variance: Array, y: Array, size: Array, values: Values
     ) -> tuple[Array, Array, Array]:
         """For Normal(eta; mean, variance) p(y | eta): its log total, mean and variance, by row."""
-        pseudo = self.pseudo_data(y, size)
-        own_sd, sd = jnp.sqrt(pseudo.variance) * values.get("sigma", 1.0), jnp.sqrt(variance)
+        (own, own_sd), sd = self.peak(y, size, values), jnp.sqrt(variance)
         # Nodes crowd around the narrower factor and thin out towards the broader one.
-        centre, unit = jnp.where(own_sd < sd, pseudo.value, mean), jnp.minimum(own_sd, sd)
+        centre, unit = jnp.where(own_sd < sd, own, mean), jnp.minimum(own_sd, sd)
         steps = np.linspace(-6, 6, 97)[:, None]
         eta = centre + unit * np.sinh(steps)
         log_mass = dist.Normal(mean, sd, validate_args=False).log_prob(eta)
-        log_mass += self.distribution(eta, size, values).log_prob(y)
+        log_mass += self.log_density(eta, y, size, values)
         log_mass = jnp.nan_to_num(log_mass, nan=-jnp.inf) + jnp.log(unit * np.cosh(steps) / 8)
         weights = jax.nn.softmax(log_mass, axis=0)
         first = (weights * eta).sum(axis=0)
@@ -125,6 +220,11 @@ class Likelihood:
             unit * shift + old.value / old.variance,
         )
         return PseudoData(shift / precision, 2 / precision)
+
+
+def total(each: np.ndarray, counts: Array) -> float:
+    """The sum over rows, each as often as `counts` repeats it."""
+    return float(each.sum() if counts is None else each @ counts)
 
 
 def require(good: np.ndarray, y: np.ndarray, wanted: str) -> None:

@@ -3,42 +3,41 @@
 from dataclasses import dataclass
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
-from scipy import special
 
 from ..hyperparameters import Values
 from ..runtime import Array
-from .base import Likelihood, PseudoData, require
+from .base import PseudoData, require
+from .binomial import Binomial
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
-class Bernoulli(Likelihood):
-    """y is 1 with probability 1 / (1 + exp(-eta))."""
+class Bernoulli(Binomial):
+    """y is 1 with probability F(eta), where `link` is "logit", "probit" or "cloglog"."""
 
-    name, response = "bernoulli", "binary"
+    name, size_is, response = "bernoulli", None, "binary"
 
     def distribution(self, eta: Array, size: Array, values: Values) -> dist.Distribution:
-        return dist.BernoulliLogits(eta, validate_args=False)
+        usual = dist.BernoulliLogits(self._log_odds(eta), validate_args=False)
+        return self._with_own_density(usual, eta, size, values)
 
-    def check(self, y: np.ndarray) -> None:
+    def log_density(self, eta: Array, y: Array, size: Array, values: Values) -> Array:
+        if self.chance.is_symmetric:
+            return self.chance.log_cdf((2 * y - 1) * eta)
+        return jnp.where(y > 0, self.chance.log_cdf(eta), self.chance.log_survival(eta))
+
+    def check(self, y: np.ndarray, size: np.ndarray) -> None:
         require((y == 0) | (y == 1), y, "0 or 1 under the Bernoulli likelihood")
 
     def sample(self, rng: np.random.Generator, eta: Array, size: Array, values: Values) -> Array:
-        return (rng.random(eta.shape) < special.expit(eta)).astype(float)
+        return (rng.random(eta.shape) < self.chance.cdf(eta)).astype(float)
 
-    def mean(self, eta: Array, size: Array, values: Values) -> np.ndarray:
-        return special.expit(eta)
-
-    def variance(self, eta: Array, size: Array, values: Values) -> np.ndarray:
-        return special.expit(eta) * special.expit(-eta)
+    def cumulative(self, eta: Array, y: Array, size: Array, values: Values) -> np.ndarray:
+        return np.where(y >= 1, 1.0, self.chance.survival(eta))
 
     def pseudo_data(self, y: Array, size: Array) -> PseudoData:
-        return PseudoData(4 * y - 2, 4 * size)
-
-    def typical(self, y: np.ndarray, size: np.ndarray) -> tuple[float, float]:
-        return float(special.logit((y.sum() + 1) / (len(y) + 2))), 2.0
-
-    def unbounded_side(self, y: np.ndarray, size: np.ndarray) -> np.ndarray:
-        return 2 * y - 1
+        unit = self.chance.unit
+        return PseudoData(unit * (4 * y - 2), unit**2 * 4 * size)

@@ -18,6 +18,7 @@ class Gaussian(Likelihood):
     """y ~ Normal(eta, sigma / √weight)."""
 
     name, parameters, size_is = "gaussian", ("sigma",), "weights"
+    links = ("identity",)
     is_additive = is_gaussian = True
     sigma: Hyper = None
     # Where the inputs explain the response exactly, a linear model acts as if this were left.

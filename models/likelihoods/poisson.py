@@ -6,23 +6,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
+from jax.scipy.special import gammaln
+from scipy import special
 
 from ..hyperparameters import Values
 from ..runtime import Array
-from .base import Likelihood, PseudoData, require
-
-
-class _PoissonLogRate(dist.Poisson):
-    """NumPyro's own density passes through the rate, which underflows far in the tail."""
-
-    pytree_data_fields = ("log_rate",)
-
-    def __init__(self, log_rate: Array) -> None:
-        self.log_rate = log_rate
-        super().__init__(jnp.exp(log_rate), validate_args=False)
-
-    def log_prob(self, value: Array) -> Array:
-        return value * self.log_rate - self.rate - jax.scipy.special.gammaln(value + 1)
+from .base import Likelihood, PseudoData, require, total
+from .links import log
 
 
 @jax.tree_util.register_dataclass
@@ -30,13 +20,22 @@ class _PoissonLogRate(dist.Poisson):
 class Poisson(Likelihood):
     """y ~ Poisson(exposure · exp(eta))."""
 
-    name, size_is, response = "poisson", "exposure", "count"
+    name, size_is, response, links = "poisson", "exposure", "count", ("log",)
+
+    @property
+    def scale(self) -> str:
+        return "log rate"
 
     def distribution(self, eta: Array, size: Array, values: Values) -> dist.Distribution:
-        return _PoissonLogRate(eta + jnp.log(size))
+        usual = dist.Poisson(size * jnp.exp(eta), validate_args=False)
+        return self._with_own_density(usual, eta, size, values)
 
-    def check(self, y: np.ndarray) -> None:
-        require((y >= 0) & (y == np.round(y)), y, "whole counts under the Poisson likelihood")
+    def log_density(self, eta: Array, y: Array, size: Array, values: Values) -> Array:
+        return y * (eta + jnp.log(size)) - size * jnp.exp(eta) - gammaln(y + 1.0)
+
+    def check(self, y: np.ndarray, size: np.ndarray) -> None:
+        name = self.name.replace("_", " ").replace("poisson", "Poisson")
+        require((y >= 0) & (y == np.round(y)), y, f"whole counts under the {name} likelihood")
 
     def sample(self, rng: np.random.Generator, eta: Array, size: Array, values: Values) -> Array:
         return rng.poisson(np.minimum(self.mean(eta, size, values), 1e18)).astype(float)
@@ -47,11 +46,14 @@ class Poisson(Likelihood):
     def variance(self, eta: Array, size: Array, values: Values) -> np.ndarray:
         return self.mean(eta, size, values)
 
-    def pseudo_data(self, y: Array, size: Array) -> PseudoData:
-        return PseudoData(y.__array_namespace__().log((y + 0.5) / size), 1 / (y + 0.5))
+    def cumulative(self, eta: Array, y: Array, size: Array, values: Values) -> np.ndarray:
+        return special.gammaincc(y + 1, self.mean(eta, size, values))
 
-    def typical(self, y: np.ndarray, size: np.ndarray) -> tuple[float, float]:
-        return float(np.log((y.sum() + 0.5) / size.sum())), 1.0
+    def pseudo_data(self, y: Array, size: Array) -> PseudoData:
+        return PseudoData(log((y + 0.5) / size), 1 / (y + 0.5))
+
+    def typical(self, y: np.ndarray, size: np.ndarray, counts: Array = None) -> tuple[float, float]:
+        return float(np.log((total(y, counts) + 0.5) / total(size, counts))), 1.0
 
     def unbounded_side(self, y: np.ndarray, size: np.ndarray) -> np.ndarray:
         return -1.0 * (y == 0)

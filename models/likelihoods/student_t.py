@@ -18,6 +18,7 @@ class StudentT(Likelihood):
     """y ~ eta + sigma / √weight · StudentT(df). The default prior on `df` is Pareto(2.5, 1)."""
 
     name, parameters, size_is = "student_t", ("sigma", "df"), "weights"
+    links = ("identity",)
     is_additive, is_log_concave = True, False
     df: Hyper = None
     sigma: Hyper = None
@@ -36,9 +37,9 @@ class StudentT(Likelihood):
         with np.errstate(divide="ignore"):
             return values["sigma"] ** 2 / size * values["df"] / np.maximum(values["df"] - 2, 0)
 
-    def typical(self, y: np.ndarray, size: np.ndarray) -> tuple[float, float]:
-        low, median, high = np.quantile(y, [0.1, 0.5, 0.9])
-        return float(median), float(high - low) / 2.56 or super().typical(y, size)[1]
+    def typical(self, y: np.ndarray, size: np.ndarray, counts: Array = None) -> tuple[float, float]:
+        low, median, high = _quantiles(y, counts, np.array([0.1, 0.5, 0.9]))
+        return float(median), float(high - low) / 2.56 or super().typical(y, size, counts)[1]
 
     def refined(
         self, mean: Array, variance: Array, y: Array, size: Array, old: PseudoData, values: Values
@@ -48,3 +49,13 @@ class StudentT(Likelihood):
         squared = ((y - new_mean) ** 2 + new_variance) * size / values["sigma"] ** 2
         inflation = (values["df"] + squared) / (values["df"] + 1)
         return PseudoData(y, jnp.sqrt(old.variance * inflation / size))
+
+
+def _quantiles(y: np.ndarray, counts: Array, probs: np.ndarray) -> np.ndarray:
+    """NumPy's usual ones, of the rows as `counts` repeats them."""
+    if counts is None:
+        return np.quantile(y, probs)
+    order = np.argsort(y)
+    after = np.cumsum(counts[order])
+    first_and_last = np.column_stack([after - counts[order], after - 1]).ravel()
+    return np.interp(probs * (after[-1] - 1), first_and_last, np.repeat(y[order], 2))

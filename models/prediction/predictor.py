@@ -31,7 +31,7 @@ _SIMULATIONS = 20_000
 def _log_density(shared: tuple[Likelihood, Array, Array], row: tuple[Belief, Values]) -> Array:
     (likelihood, y, size), ((mean, variance), values) = shared, row
     if variance is None:
-        return likelihood.distribution(mean, size, values).log_prob(y)
+        return likelihood.log_density(mean, y, size, values)
     return likelihood.tilted(mean, variance, y, size, values)[0]
 
 
@@ -188,7 +188,7 @@ class Predictor:
         return map_rows(_log_density, shared, draws, 0.0 if variance is None else 1e-4)[:, : len(y)]
 
     def log_predictive(self, rows: Observed) -> np.ndarray:
-        self.likelihood.check(rows.y)
+        self.likelihood.check(rows.y, rows.size)
 
         def some(belief: Belief, block: slice) -> np.ndarray:
             y, size = rows.y[block], rows.size[block]

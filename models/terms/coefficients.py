@@ -66,11 +66,14 @@ class Intercept(NamedTuple):
     guess: Array
     spread: Array
 
-    def sample(self, coef: Array) -> Array:
+    def sample(self, coef: Array, absorbed: bool = False) -> Array:
+        """A posterior's draws lack an `absorbed` intercept, since other parameters hold it."""
         shift, prior = self.means @ coef, self.prior
         site = Reparameterized(
             lambda value: jnp.zeros(()) if prior is None else prior.log_prob(value + shift),
-            None if prior is None else lambda key: prior.sample(key) - shift,
+            None
+            if prior is None
+            else lambda key: 0 * shift if absorbed else prior.sample(key) - shift,
             Coordinates.scaled(self.guess - shift, self.spread),
             shape=(),
         )
@@ -112,7 +115,8 @@ class Coefficients(Term):
 
     def sample(self, scope: Scope) -> Array:
         coef = self._sample_coef(self.scales(1.0).at(scope.values)[1])
-        intercept = 0.0 if self.intercept is None else self.intercept.sample(coef)
+        absorbed = scope.given and scope.likelihood.absorbs_intercept
+        intercept = 0.0 if self.intercept is None else self.intercept.sample(coef, absorbed)
         return intercept + scope.rows.X[:, : len(self.centre)] @ coef
 
     def _sample_coef(self, scale: Array) -> Array:

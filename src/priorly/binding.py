@@ -100,7 +100,7 @@ class Problem:
 
     @classmethod
     def on_rows(cls, spec: Spec, encoding: Encoding, rows: Rows) -> "Problem":
-        spec.likelihood.check(rows.y)
+        spec.likelihood.check(rows.y, observed(rows).size)
         summary = spec.summary_of(observed(rows))
         return cls._bound(spec, encoding, rows, len(rows.y), fingerprint(rows.y), summary)
 

@@ -238,7 +238,7 @@ class Fit(Predicts):
     @numerics()
     def outermost_log_priors(self) -> Values:
         """For each variable whose prior depends on no other, its log density by chain and draw."""
-        draws = self.pooled()
+        draws = self.model.likelihood.sites(self.pooled())
         found = log_priors(self.model.priors(), draws)
         for term in self.model.terms:
             found |= term.log_outermost_prior(draws)

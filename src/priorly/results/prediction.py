@@ -82,7 +82,7 @@ class Predicts:
             )
         else:
             rows = self.encoding.new_rows(new, what[0], **self._roles(weights, exposure))
-            X, _, size, _ = self._inside(rows)
+            X, _, size, *_ = self._inside(rows)
             prediction = self.predictor.predict(X, size, prob, *what)
             frame = pd.DataFrame(prediction._asdict(), index=rows.index)
             frame.attrs["notes"] = rows.notes
@@ -126,7 +126,7 @@ class Predicts:
         count = self._num_draws() if num_draws is None else num_draws
         require_count("num_draws", count, 1)
         rows = self.encoding.new_rows(new, what[0], **self._roles(weights, exposure))
-        X, _, size, _ = self._inside(rows)
+        X, _, size, *_ = self._inside(rows)
         require_count("seed", seed, 0)
         return self.predictor.draws(Selection(count, self._num_draws(), seed), X, size, *what)
 

@@ -1,0 +1,106 @@
+"""Links from eta to a probability. Each is a distribution function F, with F(eta) the chance."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.special import log_ndtr, ndtri
+from scipy import special
+
+from ..runtime import Array
+
+
+class Link(NamedTuple):
+    """The logarithms are in JAX, and keep their digits and two derivatives far into both tails.
+
+    `quantile` takes either kind of array, and the rest is in NumPy. `sd` is that of F's
+    distribution, and `scale` names eta's units.
+    """
+
+    log_cdf: Callable[[Array], Array]
+    log_survival: Callable[[Array], Array]
+    cdf: Callable[[Array], Array]
+    survival: Callable[[Array], Array]
+    quantile: Callable[[Array], Array]
+    sd: float
+    scale: str
+    is_symmetric: bool = True
+
+    @property
+    def unit(self) -> float:
+        """How much of eta does what one unit of log odds does."""
+        return self.sd / LINKS["logit"].sd
+
+    def tangent(self, chance: Array) -> tuple[Array, Array]:
+        """`quantile`, and roughly its slope."""
+        step = 0.01 * chance * (1 - chance)
+        rise = self.quantile(chance + step) - self.quantile(chance - step)
+        return self.quantile(chance), rise / (2 * step)
+
+    def log_between(self, low: Array, high: Array) -> Array:
+        """log(F(high) - F(low)), from whichever tail is nearer."""
+        is_upper = low + high > 0
+        larger = jnp.where(is_upper, self.log_survival(low), self.log_cdf(high))
+        smaller = jnp.where(is_upper, self.log_survival(high), self.log_cdf(low))
+        return larger + _log_one_minus_exp(jnp.maximum(larger - smaller, 1e-150))
+
+
+def log(value: Array) -> Array:
+    """In JAX if `value` is, and otherwise in NumPy, which needs no compilation."""
+    return (jnp if isinstance(value, jax.Array) else np).log(value)
+
+
+def _log_one_minus_exp(gap: Array) -> Array:
+    """log(1 - exp(-gap)), as in Mächler's "Accurately computing log(1 - exp(-|a|))"."""
+    is_small = gap < 0.7
+    near, far = jnp.where(is_small, gap, 0.7), jnp.where(is_small, 0.7, gap)
+    return jnp.where(is_small, jnp.log(-jnp.expm1(-near)), jnp.log1p(-jnp.exp(-far)))
+
+
+def _cloglog_log_cdf(eta: Array) -> Array:
+    rate = jnp.exp(jnp.minimum(eta, 7.0))
+    series = eta - rate / 2 + rate**2 / 24
+    return jnp.where(eta < -8, series, _log_one_minus_exp(jnp.maximum(rate, 1e-4)))
+
+
+def _hazard(eta: Array) -> Array:
+    return np.exp(np.minimum(eta, 300))
+
+
+def _logistic(eta: Array) -> Array:
+    # NumPy's exponential is vectorised, which makes this several times faster than SciPy's.
+    return 1 / (1 + np.exp(np.minimum(-eta, 700)))
+
+
+LINKS = {
+    "logit": Link(
+        jax.nn.log_sigmoid,
+        lambda eta: jax.nn.log_sigmoid(-eta),
+        _logistic,
+        lambda eta: _logistic(-eta),
+        lambda chance: log(chance) - log(1 - chance),
+        np.pi / np.sqrt(3),
+        "log odds",
+    ),
+    "probit": Link(
+        lambda eta: log_ndtr(1.0 * eta),
+        lambda eta: log_ndtr(-1.0 * eta),
+        special.ndtr,
+        lambda eta: special.ndtr(-eta),
+        lambda chance: (ndtri if isinstance(chance, jax.Array) else special.ndtri)(chance),
+        1.0,
+        "probit",
+    ),
+    "cloglog": Link(
+        _cloglog_log_cdf,
+        lambda eta: -jnp.exp(jnp.minimum(eta, 300.0)),
+        lambda eta: -np.expm1(-_hazard(eta)),
+        lambda eta: np.exp(-_hazard(eta)),
+        lambda chance: log(-log(1 - chance)),
+        np.pi / np.sqrt(6),
+        "complementary log-log",
+        is_symmetric=False,
+    ),
+}

@@ -1,0 +1,154 @@
+"""A response whose levels have an order, and no distances."""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+
+from ..errors import InputError
+from ..hyperparameters import Hyper, Values, is_inferred, resolve
+from ..runtime import Array, static
+from .base import Likelihood, PseudoData, require
+from .cutpoints import Ordered, Spread
+from .links import LINKS
+
+CUTPOINT_SD = 5.0
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class Ordinal(Likelihood):
+    """P(y ≤ level k) = F(cutpoints[k] - eta), where `link` is "logit", "probit" or "cloglog".
+
+    `cutpoints` takes increasing numbers, or one prior for them all. `levels` comes from the data,
+    and y holds each row's place among them, from 0.
+
+    The cutpoints take the place of an intercept. Under the default prior a linear model still
+    samples one, beside cutpoints that sum to zero, since samplers know how to move an intercept
+    with the other terms. `reported` then subtracts it from them.
+    """
+
+    name, parameters, response, links = "ordinal", ("cutpoints",), "ordered", tuple(LINKS)
+    cutpoints: Hyper = None
+    levels: tuple[str, ...] = static(())
+
+    @property
+    def scale(self) -> str:
+        return f"cumulative {self.chance.scale}"
+
+    @property
+    def absorbs_intercept(self) -> bool:
+        return isinstance(self.cutpoints, Spread)
+
+    def for_response(self, levels: tuple[str, ...], intercept: bool) -> tuple[Self, bool]:
+        levels = self.levels or levels
+        if len(levels) < 3:
+            raise InputError(
+                f"The ordinal likelihood needs at least three levels, but the response has "
+                f"{len(levels)}. For two, likelihood='bernoulli' is the same model."
+            )
+        if self.cutpoints is not None or not intercept:
+            return replace(self, levels=levels), False
+        spread = Spread(np.float64(CUTPOINT_SD * self.chance.unit), len(levels) - 1)
+        return replace(self, levels=levels, cutpoints=spread), True
+
+    def bound(self, sigma: Hyper) -> Self:
+        stated, count = self.cutpoints, len(self.levels) - 1
+        if stated is None:
+            stated = dist.Normal(0.0, CUTPOINT_SD * self.chance.unit)
+        if isinstance(stated, Spread | Ordered):
+            return self
+        if not is_inferred(stated):
+            if np.shape(stated) != (count,) or not np.all(np.diff(stated) > 0):
+                raise InputError(
+                    f"cutpoints must be a NumPyro distribution or {count} increasing numbers, one "
+                    f"between each two levels, not {stated!r}."
+                )
+            return replace(self, cutpoints=resolve("cutpoints", stated, (count,), positive=False))
+        each = resolve("cutpoints", stated, positive=False)
+        if not isinstance(each, dist.Distribution):
+            return self
+        if each.support is not dist.constraints.real:
+            raise InputError("The prior on cutpoints must allow any number, as Normal does.")
+        return replace(self, cutpoints=Ordered(each, count))
+
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        return {"cutpoints": (len(self.levels) - 1,)}
+
+    def labels(self) -> dict[str, tuple[str, ...]]:
+        return {"cutpoints": tuple(map("|".join, pairwise(self.levels)))}
+
+    def reported(self, sites: Values) -> Values:
+        if not (self.absorbs_intercept and "intercept" in sites):
+            return sites
+        rest = {name: each for name, each in sites.items() if name != "intercept"}
+        return rest | {"cutpoints": sites["cutpoints"] - np.asarray(sites["intercept"])[..., None]}
+
+    def sites(self, reported: Values) -> Values:
+        if not self.absorbs_intercept or "intercept" in reported:
+            return reported
+        mean = np.mean(reported["cutpoints"], axis=-1, keepdims=True)
+        return reported | {"cutpoints": reported["cutpoints"] - mean, "intercept": -mean[..., 0]}
+
+    def distribution(self, eta: Array, size: Array, values: Values) -> dist.Distribution:
+        each = [self.log_density(eta, k, size, values) for k in range(len(self.levels))]
+        usual = dist.CategoricalLogits(jnp.stack(each, axis=-1), validate_args=False)
+        return self._with_own_density(usual, eta, size, values)
+
+    def _bounds(self, y: Array, values: Values) -> tuple[Array, Array]:
+        """The cutpoints on each side of y. An end level gets a stand-in one unit further out."""
+        cutpoints = jnp.asarray(values["cutpoints"])
+        edges = jnp.concatenate([cutpoints[..., :1] - 1, cutpoints, cutpoints[..., -1:] + 1], -1)
+        place = jnp.asarray(y).astype(int)
+        if edges.ndim == 1:
+            return edges[place], edges[place + 1]
+        chosen = jax.nn.one_hot(place, len(self.levels))
+        return (edges[..., :-1] * chosen).sum(axis=-1), (edges[..., 1:] * chosen).sum(axis=-1)
+
+    def log_density(self, eta: Array, y: Array, size: Array, values: Values) -> Array:
+        low, high = (each - eta for each in self._bounds(y, values))
+        link = self.chance
+        end = jnp.where(y == 0, link.log_cdf(high), link.log_survival(low))
+        return jnp.where((y == 0) | (y == len(self.levels) - 1), end, link.log_between(low, high))
+
+    def check(self, y: np.ndarray, size: np.ndarray) -> None:
+        if self.levels:
+            require(np.isin(y, range(len(self.levels))), y, "one of the ordered levels")
+
+    def exceeding(self, eta: Array, values: Values) -> list[np.ndarray]:
+        """For each level but the last, the chance of a higher one."""
+        cutpoints = np.moveaxis(values["cutpoints"], -1, 0)
+        return [self.chance.survival(each - eta) for each in cutpoints]
+
+    def sample(self, rng: np.random.Generator, eta: Array, size: Array, values: Values) -> Array:
+        uniform = rng.random(eta.shape)
+        return sum(1.0 * (uniform < each) for each in self.exceeding(eta, values))
+
+    def mean(self, eta: Array, size: Array, values: Values) -> np.ndarray:
+        return np.sum(self.exceeding(eta, values), axis=0)
+
+    def variance(self, eta: Array, size: Array, values: Values) -> np.ndarray:
+        above = self.exceeding(eta, values)
+        return sum((2 * k + 1) * each for k, each in enumerate(above)) - np.sum(above, axis=0) ** 2
+
+    def cumulative(self, eta: Array, y: Array, size: Array, values: Values) -> np.ndarray:
+        return 1 - sum((y == k) * each for k, each in enumerate(self.exceeding(eta, values)))
+
+    def pseudo_data(self, y: Array, size: Array) -> PseudoData:
+        # Before the levels are known, the highest that occurs stands in.
+        count = len(self.levels) or y.max() + 1
+        return PseudoData(1.5 * self.chance.quantile((y + 0.5) / count), self.chance.sd**2 + 0 * y)
+
+    def peak(self, y: Array, size: Array, values: Values) -> tuple[Array, Array]:
+        low, high = self._bounds(y, values)
+        return (low + high) / 2, jnp.sqrt(self.chance.sd**2 + (high - low) ** 2 / 12)
+
+    def typical(self, y: np.ndarray, size: np.ndarray, counts: Array = None) -> tuple[float, float]:
+        return 0.0, 2.0 * self.chance.unit
+
+    def unbounded_side(self, y: np.ndarray, size: np.ndarray) -> np.ndarray:
+        return 1.0 * (y == len(self.levels) - 1) - (y == 0)
