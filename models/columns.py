@@ -10,6 +10,7 @@ from .errors import InputError, name_hint
 from .runtime import Array, pad_rows, padded_size, repeat_last_row
 
 Matrix: TypeAlias = np.ndarray | sparse.csc_array
+BlockKind: TypeAlias = Literal["group", "smooth", "process", "offset", "sigma"]
 
 
 class Observed(NamedTuple):
@@ -41,9 +42,12 @@ class Block(NamedTuple):
     A group's are its slopes, and its column `index` holds each row's level: a position in
     `levels`, a negative number that stands for a new label, or NaN for no group at all.
     `sources` are the inputs that the block is made from.
+
+    A smooth is one of the curves of the formula's `term`, whose straight part is in the columns
+    `linear`. `size` is the number of basis functions for each input that gp() was told to use.
     """
 
-    kind: Literal["group", "smooth", "process", "offset", "sigma"]
+    kind: BlockKind
     name: str
     columns: tuple[int, ...]
     names: tuple[str, ...]
@@ -52,6 +56,9 @@ class Block(NamedTuple):
     levels: tuple[str, ...] = ()
     intercept: bool = True
     correlated: bool = True
+    term: str = ""
+    linear: tuple[int, ...] = ()
+    size: int | None = None
 
 
 class Columns(NamedTuple):

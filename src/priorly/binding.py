@@ -5,7 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from priorly.data import Encoding, NewRows, Rows, Summarized, fingerprint, prepare, summarize
+from priorly.data import (
+    Encoding,
+    NewRows,
+    Rows,
+    Summarized,
+    fingerprint,
+    has_blocks,
+    prepare,
+    summarize,
+)
 from priorly.data.rows import row_keys
 from priorly.data.streaming import SAMPLE_ROWS
 from priorly.inference import Plan, Progress, plan
@@ -37,7 +46,8 @@ def columns_of(encoding: Encoding) -> Columns:
         basis = encoding.prior_basis(means)
         return basis.matrix[1:], tuple(basis.terms)
 
-    return Columns(encoding.columns, encoding.terms, encoding.sources, encoding.intercept, centred)
+    names, terms, sources = encoding.columns, encoding.terms, encoding.sources
+    return Columns(names, terms, sources, encoding.intercept, centred, encoding.blocks)
 
 
 def some_rows(rows: Rows, count: int = SAMPLE_ROWS) -> Rows:
@@ -50,7 +60,7 @@ def encoded(
     spec: Spec, data: Any, y: Any, missing: str = "error", **roles: Any
 ) -> tuple[Encoding, Rows]:
     require_roles(spec.likelihood, **roles)
-    options = {"intercept": spec.intercept, "binary": spec.likelihood.response == "binary"}
+    options = {"intercept": spec.intercept, "response": spec.likelihood.response}
     return prepare(data, y, kind=spec.kind, missing=missing, **options, **roles)
 
 
@@ -87,10 +97,11 @@ class Problem:
         """Streams the rows if the model lets it."""
         require_spec(spec)
         roles = {"weights": weights, "exposure": exposure}
-        if not spec.streams:
+        if not spec.streams or has_blocks(y):
             if scheduler is not None:
                 raise InputError(
-                    "A scheduler summarises rows for a linear model with Gaussian noise."
+                    "A scheduler summarises rows for a linear model with Gaussian noise, and "
+                    "without groups, s(), gp() or offset()."
                 )
             return cls.on_rows(spec, *encoded(spec, data, y, missing, **roles))
         require_roles(spec.likelihood, **roles)
@@ -101,7 +112,7 @@ class Problem:
     @classmethod
     def on_rows(cls, spec: Spec, encoding: Encoding, rows: Rows) -> "Problem":
         spec.likelihood.check(rows.y, observed(rows).size)
-        summary = spec.summary_of(observed(rows))
+        summary = spec.summary_of(observed(rows)._replace(X=rows.X[:, : len(encoding.columns)]))
         return cls._bound(spec, encoding, rows, len(rows.y), fingerprint(rows.y), summary)
 
     @classmethod
@@ -145,7 +156,8 @@ class Problem:
         """With more rows, under the same encoding. Default priors follow all the rows."""
         spec, rows = self.spec, self.rows
         require_roles(self.model.likelihood, **roles)
-        if spec is not None and spec.streams and self.summary is not None:
+        streams = spec is not None and spec.streams and not self.encoding.blocks
+        if spec is not None and streams and self.summary is not None:
             old = Summarized(self.encoding, self.summary, rows, rows.dropped, self.fingerprint)
             options = {"missing": missing, "weights": roles["weights"], "progress": progress}
             both = self._on_summary(
@@ -155,5 +167,6 @@ class Problem:
             return both if len(rows.y) else replace(both, rows=both.rows.at(slice(0)))
         if spec is None or len(rows.y) < self.num_rows:
             raise InputError("This fit does not hold what updating needs. Fit all the rows afresh.")
-        more = self.encoding.rows(new, y, missing=missing, **roles)
-        return self.on_rows(spec, self.encoding, rows.joined(more))
+        encoding = self.encoding.with_groups_in(new)
+        more = encoding.rows(new, y, missing=missing, **roles)
+        return self.on_rows(spec, encoding, rows.joined(more))

@@ -82,8 +82,8 @@ def test_one_column_and_none(table):
         (X, Y, {"weights": [1, 0, 1]}, "'weights' is 0 in row 2.*positive"),
         (X, Y, {"exposure": [1, 1]}, "exposure has 2 values"),
         (X, Y, {"missing": "skip"}, "missing must be"),
-        (X, [1, 2, 1], {"binary": True}, "is 2 in row 2.*0 or 1"),
-        (X, ["a", "b", "c"], {"binary": True}, "two levels, but has 3"),
+        (X, [1, 2, 1], {"response": "binary"}, "is 2 in row 2.*0 or 1"),
+        (X, ["a", "b", "c"], {"response": "binary"}, "two levels, but has 3"),
         (pd.DataFrame({"x": Y, "t": Y}), pd.Series(Y, name="t"), {}, "also a column of X"),
     ],
 )
@@ -151,7 +151,10 @@ def test_dates_in_any_form_and_never_as_bare_numbers():
 @pytest.mark.parametrize("y", [Y, Y == 1, ["yes", "no", "yes"], ["TRUE", "FALSE", "TRUE"]])
 def test_binary_responses(y):
     frame = pd.DataFrame({"x": X[:, 0], "y": y})
-    for encoding, rows in [linear(frame, "y ~ x", binary=True), linear(X[:, 0], y, binary=True)]:
+    for encoding, rows in [
+        linear(frame, "y ~ x", response="binary"),
+        linear(X[:, 0], y, response="binary"),
+    ]:
         np.testing.assert_equal(rows.y, Y)
         np.testing.assert_equal(encoding.scored_rows(frame[:1].to_numpy()[:, :1], y[:1]).y, [1])
 
@@ -169,7 +172,10 @@ def test_binary_responses(y):
 )
 def test_the_event_is_the_second_level_as_declared_and_is_named(y, event):
     frame = pd.DataFrame({"x": X[:, 0], "y": y.to_pandas() if isinstance(y, pl.Series) else y})
-    for encoding, rows in [linear(frame, "y ~ x", binary=True), linear(X, y, binary=True)]:
+    for encoding, rows in [
+        linear(frame, "y ~ x", response="binary"),
+        linear(X, y, response="binary"),
+    ]:
         np.testing.assert_equal(rows.y, Y)
         assert encoding.event == event
         assert re.match(f"The event is y = '?{event}'?, against", *encoding.notes)
@@ -177,7 +183,7 @@ def test_the_event_is_the_second_level_as_declared_and_is_named(y, event):
 
 def test_a_declared_outcome_need_not_occur():
     y = pd.Categorical(["died"] * 3, ["lived", "died"])
-    assert linear(X, y, binary=True)[1].y.tolist() == [1, 1, 1]
+    assert linear(X, y, response="binary")[1].y.tolist() == [1, 1, 1]
 
 
 def test_responses_from_the_table_go_through_the_transform(table):
@@ -271,7 +277,9 @@ def test_a_role_given_as_values_is_not_forgotten(table):
 @pytest.fixture
 def rich(table):
     table["day `1`"] = pd.date_range("2020", periods=len(table), freq="7h")
-    return linear(table, "b ~ . + poly(x, 2):C(a) + bs(z, knots=[3]) - a", binary=True, weights="w")
+    return linear(
+        table, "b ~ . + poly(x, 2):C(a) + bs(z, knots=[3]) - a", response="binary", weights="w"
+    )
 
 
 def test_json_and_pickle_keep_the_encoding(table, rich):

@@ -80,7 +80,6 @@ def test_bare_names_work_inside_calls(table, name):
         ("y ~ x**2", r"I\(x\*\*2\)"),
         ("y ~ x*x", r"I\(x\*\*2\)"),
         ("y ~ I(x^2)", r"power with \*\*"),
-        ("y ~ x + (1|a)", r"Group effects such as \(1\|g\)"),
         ("y ~ exp10(x)", "exp10 is not allowed"),
         ("y ~ I(x - x.mean())", "x.mean is not allowed"),
         ("y ~ I(__import__('os').getcwd())", "is not allowed"),

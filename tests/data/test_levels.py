@@ -32,7 +32,7 @@ def test_one_level_in_two_spellings_is_refused_unless_declared(pair):
 
 def test_a_response_in_two_spellings_is_refused():
     with pytest.raises(InputError, match="both 'Yes' and 'yes'"):
-        prepare([1, 2, 3], ["yes", "Yes", "yes"], kind="gp", binary=True)
+        prepare([1, 2, 3], ["yes", "Yes", "yes"], kind="gp", response="binary")
 
 
 @pytest.mark.parametrize(

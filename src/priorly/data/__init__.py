@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from .encode.encoding import Encoding
     from .encode.statistics import Input
     from .fingerprints import fingerprint
+    from .formula.parser import has_blocks
     from .preparation import prepare
     from .rows import NewRows, Rows
     from .streaming import Summarized, summarize
@@ -25,6 +26,7 @@ _MODULES = {
     "Rows": "rows",
     "Summarized": "streaming",
     "fingerprint": "fingerprints",
+    "has_blocks": "formula.parser",
     "prepare": "preparation",
     "summarize": "streaming",
 }
@@ -39,6 +41,7 @@ __all__ = [
     "as_numbers",
     "chunks",
     "fingerprint",
+    "has_blocks",
     "paired",
     "prepare",
     "read_table",

@@ -21,17 +21,24 @@ def prepare(
     missing: str = "error",
     weights: object = None,
     exposure: object = None,
-    binary: bool = False,
+    trials: object = None,
+    counts: object = None,
+    response: str = "number",
+    sigma: str | None = None,
 ) -> tuple[Encoding, Rows]:
     """Encode a table (or a file's path) and a formula, or X and y.
 
-    `weights` and `exposure` are values or a column's name. With `binary` the response is 0 or 1,
-    boolean, or text with two levels of which the second, declared or sorted, counts as 1.
+    Each role, such as `weights`, is values or a column's name. `trials` and `counts` may be 0.
+    A "binary" `response` is 0 or 1, boolean, or text with two levels of which the second, declared
+    or sorted, counts as 1. An "ordered" one becomes each row's position in the encoding's
+    `response_levels`. Any other holds numbers. `sigma` is a formula for log sigma.
     """
     require_policy(missing)
-    given, named = split_roles(formula_or_y, weights=weights, exposure=exposure)
+    given, named = split_roles(
+        formula_or_y, weights=weights, exposure=exposure, trials=trials, counts=counts
+    )
     chunk = paired_chunk(data, given)
-    schema = choose_schema(Source(chunk), formula_or_y, kind, intercept, named, binary)
+    schema = choose_schema(Source(chunk), formula_or_y, kind, intercept, named, response, sigma)
     values = check_columns(chunk, schema, missing, {})
     statistics, audit = Statistics.of(chunk, values, schema), Audit.of(chunk, values, schema)
     encoding = Encoding.learned(schema, statistics, audit)

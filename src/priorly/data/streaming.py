@@ -14,7 +14,7 @@ from .encode.audit import Audit
 from .encode.checked_columns import CheckedColumns, check_columns, require_policy
 from .encode.encoding import Encoding
 from .encode.matching import as_table, require_roles, with_names, with_response, with_roles
-from .encode.schema import Schema, choose_schema, split_roles
+from .encode.schema import ROLES, Schema, choose_schema, split_roles
 from .encode.statistics import Statistics
 from .fingerprints import fingerprint, join_fingerprints
 from .read.pairing import paired
@@ -30,7 +30,10 @@ ENCODED_CELLS = 4_000_000
 
 @dataclass(frozen=True)
 class Summarized:
-    """`sample` has every row of a small table, and a uniform sample, in order, of a large one."""
+    """`sample` has every row of a small table, and a uniform sample, in order, of a large one.
+
+    `summary` is of the coefficients' columns, with each row repeated as its `counts` say.
+    """
 
     encoding: Encoding
     summary: Summary
@@ -66,27 +69,29 @@ class _Digest:
 
     summary: Summary
     sample: Sample
-    weighted: bool
+    roles: frozenset[str]
     fingerprint: str
 
     @classmethod
     def of(cls, summary: Summary, rows: Rows, keys: np.ndarray, fingerprint: str) -> "_Digest":
         size = min(SAMPLE_ROWS, SAMPLE_CELLS // max(1, rows.X.shape[1]))
-        weights = np.ones(len(keys)) if rows.weights is None else rows.weights
-        sample = Sample.of(size, keys, rows.X, rows.y, weights)
-        return cls(summary, sample, rows.weights is not None, fingerprint)
+        roles = {role: own for role in ROLES if (own := getattr(rows, role)) is not None}
+        ones = np.broadcast_to(1.0, len(keys))
+        sample = Sample.of(size, keys, rows.X, rows.y, *(roles.get(role, ones) for role in ROLES))
+        return cls(summary, sample, frozenset(roles), fingerprint)
 
     def merge(self, other: "_Digest") -> "_Digest":
         return _Digest(
             self.summary.merge(other.summary),
             self.sample.merge(other.sample),
-            self.weighted or other.weighted,
+            self.roles | other.roles,
             join_fingerprints(self.fingerprint, other.fingerprint),
         )
 
     def summarized(self, encoding: Encoding, dropped: int) -> Summarized:
-        X, y, weights = self.sample.arrays
-        sample = Rows(X, y, weights if self.weighted else None, None, dropped)
+        X, y, *columns = self.sample.arrays
+        roles = {role: x for role, x in zip(ROLES, columns, strict=True) if role in self.roles}
+        sample = Rows(X, y, dropped=dropped, **roles)
         return Summarized(encoding, self.summary, sample, dropped, self.fingerprint)
 
 
@@ -114,6 +119,10 @@ def summarize(
     intercept: bool = True,
     missing: str = "error",
     weights: object = None,
+    exposure: object = None,
+    trials: object = None,
+    counts: object = None,
+    response: str = "number",
     seed: int = 0,
     progress: Callable[[str, float], None] | None = None,
     encoding: Encoding | None = None,
@@ -126,9 +135,11 @@ def summarize(
     address of a Dask cluster whose workers can read the path `data`.
     """
     require_policy(missing)
-    given, named = split_roles(formula_or_y, weights=weights)
+    given, named = split_roles(
+        formula_or_y, weights=weights, exposure=exposure, trials=trials, counts=counts
+    )
     if encoding is not None:
-        data = as_table(data, encoding.schema.formula.inputs)
+        data = as_table(data, encoding.schema.formula.predictors())
     with numerics(), _source(data, given, scheduler) as source:
 
         def run(reader: _Reader, description: str) -> _Pass:
@@ -141,7 +152,7 @@ def summarize(
             require_roles(encoding.schema, given | named)
             reader = _Reader(with_roles(encoding.schema, given, named), missing, seed, encoding, y)
         else:
-            schema = choose_schema(source, formula_or_y, "linear", intercept, named)
+            schema = choose_schema(source, formula_or_y, "linear", intercept, named, response)
             reader = _Reader(schema, missing, seed)
             if schema.needs_statistics:
                 found = run(reader, "Finding levels and scales")
@@ -150,6 +161,15 @@ def summarize(
     found.audit.require_rows()
     assert found.digest is not None
     return found.digest.summarized(reader.encoding_from(found), found.audit.dropped)
+
+
+def _summary(X: np.ndarray, rows: Rows) -> Summary:
+    if rows.counts is None:
+        return Summary.of(X, rows.y, rows.weights)
+    weights = np.ones(len(X)) if rows.weights is None else rows.weights
+    kept = rows.counts > 0
+    summary = Summary.of(X[kept], rows.y[kept], (weights * rows.counts)[kept])
+    return replace(summary, rows=int(rows.counts.sum()), log_weight=rows.counts @ np.log(weights))
 
 
 def _source(data: Any, given: dict[str, Any], scheduler: str | None) -> Source:
@@ -185,7 +205,7 @@ class _Reader:
             if encoding is not None:
                 chunk = with_response(with_names(chunk, self.schema), self.schema, self.y)
             values = check_columns(
-                chunk, self.schema, self.missing, encoding.levels if encoding else {}
+                chunk, self.schema, self.missing, encoding.known_labels if encoding else {}
             )
             audit = Audit.of(chunk, values, self.schema)
             if encoding is None:
@@ -199,11 +219,12 @@ class _Reader:
     def digests(
         self, chunk: Chunk, values: CheckedColumns, encoding: Encoding
     ) -> Iterator[_Digest]:
-        width = max(1, len(encoding.columns))
+        coefficients = len(encoding.columns)
+        width = max(1, len(encoding.layout.sources) if encoding.blocks else coefficients)
         # A merge costs as much as `width` rows, so wide blocks must also be tall.
         for block in row_blocks(len(values.kept), max(ENCODED_CELLS // width, 2 * width)):
             part = values.part(block)
             rows = encoding.encode(part)
-            summary = Summary.of(rows.X, rows.y, rows.weights)
+            summary = _summary(rows.X[:, :coefficients], rows)
             keys = row_keys(chunk.start + part.kept, self.seed)
             yield _Digest.of(summary, rows, keys, fingerprint(rows.y))

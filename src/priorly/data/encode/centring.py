@@ -15,8 +15,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
+from ..formula.algebra import term_name
 from ..formula.expressions import Expression
-from ..formula.parser import term_name
 from .design import Atom, Design
 
 Polynomial = dict[frozenset[Atom], float]
@@ -76,7 +76,7 @@ class _Centring:
         for piece in self.span:
             for factor in piece:
                 self.pieces_with[factor].append(piece)
-        self.powers = {_as_power(factor): factor for factor in design.schema.formula.factors}
+        self.powers = {_as_power(factor): factor for factor in design.factors}
 
     def columns(self, factor: Expression, alone: bool) -> list[Polynomial]:
         """A factor's columns, centred if that keeps the span and the intercept does not do it."""

@@ -12,8 +12,8 @@ from priorly.models import InputError
 
 from ..cells import as_label, as_labels, kind_of
 from ..dates import as_days
+from ..formula.algebra import column_hint, require_columns
 from ..formula.expressions import Expression
-from ..formula.parser import column_hint, require_columns
 from ..read.numbers import as_numbers
 from ..read.sources import Chunk, require_length
 from ..read.text import row_name
@@ -34,8 +34,9 @@ class CheckedColumns:
     """`block` holds `schema.numbers` side by side, and may be the caller's own array.
 
     `numbers` has those columns, the response's and the comparisons with levels, by name. `roles`
-    has the weights, the exposure and a y that needs no transform. `kept` are the positions in the
-    chunk of the complete rows, and `missing` counts each column's missing cells.
+    has those such as the weights, and a y that needs no transform. `kept` are the positions in the
+    chunk of the complete rows, and `missing` counts each column's missing cells. `groups` has the
+    labels of the grouping columns, or nothing if they were not read.
     """
 
     block: np.ndarray
@@ -47,11 +48,14 @@ class CheckedColumns:
     index: pd.Index
     kept: np.ndarray
     missing: Counter[str]
+    groups: dict[str, pd.Categorical]
 
     def part(self, rows: slice) -> "CheckedColumns":
-        numbers, labels, roles = (_take(x, rows) for x in (self.numbers, self.labels, self.roles))
-        block, kept = self.block[rows], self.kept[rows]
-        return replace(self, block=block, numbers=numbers, labels=labels, roles=roles, kept=kept)
+        parts: dict[str, Any] = {
+            name: _take(getattr(self, name), rows)
+            for name in ("numbers", "labels", "roles", "groups")
+        }
+        return replace(self, block=self.block[rows], kept=self.kept[rows], **parts)
 
     def row(self, position: int) -> str:
         return row_name(self.index, self.kept[position])
@@ -81,12 +85,17 @@ def check_columns(
     known: Mapping[str, Sequence[str]],
     *,
     response: bool = True,
+    groups: bool = True,
 ) -> CheckedColumns:
     """`missing` is "error", "drop" or "predict". `known` has the levels learned so far."""
     target, index = schema.formula.response, chunk.index
     from_table = response and "y" not in chunk.given
     _require_role_columns(chunk, schema)
-    require_columns(schema.columns(chunk.given if response else [*chunk.given, "y"]), chunk.names)
+    group_columns = schema.formula.group_columns if groups else ()
+    if not response:
+        _require_group_columns(chunk, group_columns)
+    beside = chunk.given if response else [*chunk.given, "y"]
+    require_columns(schema.columns(beside, groups), chunk.names)
     block = _numeric_block(chunk, schema)
     comparisons = [
         each
@@ -98,6 +107,7 @@ def check_columns(
         name: as_labels(chunk.frame[name], {*known.get(name, ()), *stated})
         for name in dict.fromkeys([*schema.labelled, *(each.sources[0] for each in comparisons)])
     }
+    grouped = {x: as_labels(chunk.frame[x], set(known.get(x, ()))) for x in group_columns}
     roles = _roles(chunk, schema, from_table and target.is_column)
     in_response = target.numeric_sources if from_table and not target.is_column else ()
     others = {name: _numbers(chunk, schema, name) for name in in_response}
@@ -105,23 +115,42 @@ def check_columns(
     low, high = _ranges(block)
     suspects = [(schema.numbers[at], block[:, at]) for at in np.flatnonzero(np.isnan(low))]
     titled = [(schema.title(role), column) for role, column in roles.items()]
-    kept, absent = _complete([*suspects, *labels.items(), *others.items(), *titled], index, missing)
+    used = [*suspects, *labels.items(), *grouped.items(), *others.items(), *titled]
+    kept, absent = _complete(used, index, missing)
     if len(kept) < len(index):
         block = block[kept]
         low, high = _ranges(block)
-        labels, others, roles = (_take(columns, kept) for columns in (labels, others, roles))
+        labels, others, roles, grouped = (_take(x, kept) for x in (labels, others, roles, grouped))
 
     numbers = others | dict(zip(schema.numbers, block.T, strict=True))
-    values = CheckedColumns(block, low, high, numbers, labels, roles, index, kept, absent)
+    values = CheckedColumns(block, low, high, numbers, labels, roles, index, kept, absent, grouped)
     for each in comparisons:
         numbers[each.name] = each.compare(_has_level(each, chunk, values, known))
     for position in np.flatnonzero((low < -LARGEST) | (high > LARGEST)):
         values.require_finite(block[:, position], schema.numbers[position])
     for role, column in roles.items():
-        if role != "y":
+        if role in ("trials", "counts"):
+            fix = f"The {role} must be whole numbers, zero or more: correct it or remove the row."
+            values.require(is_count(column), column, schema.title(role), fix)
+        elif role != "y":
             fix = f"The {role} must be positive and finite: correct it or remove the row."
             values.require((column > 0) & (column <= LARGEST), column, schema.title(role), fix)
     return values
+
+
+def is_count(values: np.ndarray) -> np.ndarray:
+    return (values >= 0) & (values <= 2**53) & (values == np.floor(values))
+
+
+def _require_group_columns(chunk: Chunk, names: Sequence[str]) -> None:
+    for name in names:
+        if name not in chunk.names:
+            raise InputError(
+                f"The data has no column {name!r}, which says each row's group. "
+                f"{column_hint(name, chunk.names)} To predict without it, pass "
+                'groups="typical" for a group whose effects are zero, or groups="average" for '
+                "the mean over groups."
+            )
 
 
 def _require_role_columns(chunk: Chunk, schema: Schema) -> None:
@@ -156,8 +185,8 @@ def _roles(chunk: Chunk, schema: Schema, read_y: bool) -> dict[str, Any]:
         require_length(given, role, len(index))
         cells[role] = given if given.ndim else np.full(len(index), given)
     return {
-        role: as_labels(_series(column, index))
-        if role == "y" and schema.response_kind == "levels"
+        role: as_labels(_series(column, index), schema.formula.first_outcomes)
+        if role == "y" and schema.response_has_levels
         else _role_numbers(column, index, schema, role)
         for role, column in cells.items()
     }

@@ -7,8 +7,8 @@ from math import prod
 
 import numpy as np
 
+from ..formula.algebra import Term, require_width, term_name
 from ..formula.expressions import Expression
-from ..formula.parser import Term, require_width, term_name
 from ..formula.transforms import State
 from ..read.text import require_distinct
 from .checked_columns import CheckedColumns
@@ -27,15 +27,20 @@ class Column:
     term: Term
     atoms: tuple[Atom, ...]
 
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for factor in self.term for name in factor.sources))
+
 
 class Design:
     """`pieces` lists, for each term, the parts of its span that no earlier term has."""
 
     def __init__(self, schema: Schema, levels: Mapping[str, Sequence[str]]) -> None:
         self.schema = schema
+        self.factors = tuple(dict.fromkeys(x for term in schema.formula.terms for x in term))
         self.levels = {
             factor: levels[factor.sources[0]]
-            for factor in schema.formula.factors
+            for factor in self.factors
             if schema.is_category(factor)
         }
         self.pieces: dict[Term, list[Piece]] = {}
@@ -96,16 +101,13 @@ class Design:
             return f"{factor.name}[{prefix}{self.levels[factor][position]}]"
         return factor.name if factor.width is None else f"{factor.name}[{position + 1}]"
 
-    def matrix(self, values: CheckedColumns, states: Mapping[str, State]) -> np.ndarray:
-        """The encoded rows, which for plain inputs are `values.block` itself."""
-        if self.schema.is_plain:
-            return values.block
+    def fill(self, X: np.ndarray, values: CheckedColumns, states: Mapping[str, State]) -> None:
+        """Write the encoded rows into `X`."""
         rows = len(values.kept)
-        X = np.empty((rows, len(self.columns)), order="F")
         if rows == 0:
-            return X
+            return
         evaluated = {}
-        for factor in self.schema.formula.factors:
+        for factor in self.factors:
             if factor in self.levels:
                 name = factor.sources[0]
                 evaluated[factor] = level_codes(
@@ -121,7 +123,6 @@ class Design:
             with np.errstate(all="ignore"):
                 X[:, position] = prod(parts, start=1.0)
             values.require_finite(X[:, position], column.name)
-        return X
 
 
 def _joins(

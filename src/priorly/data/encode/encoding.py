@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from priorly.models import InputError
+from priorly.models import Block, InputError
 
-from ..cells import as_label, level_value
+from ..cells import as_label, as_labels, level_value
 from ..dates import as_days
+from ..formula.algebra import require_columns, term_name
 from ..formula.expressions import Expression
-from ..formula.parser import term_name
 from ..formula.transforms import State
 from ..read.pairing import order_may_change, paired_chunk
 from ..read.sources import Chunk
@@ -20,23 +20,28 @@ from ..rows import NewRows, Rows
 from . import saved
 from .audit import Audit
 from .centring import PriorBasis, prior_basis
-from .checked_columns import CheckedColumns, check_columns, require_policy
+from .checked_columns import CheckedColumns, check_columns, is_count, require_policy
 from .design import Design
 from .format_1 import upgrade_from_format_1
+from .groups import Grouping, new_levels_note
+from .layout import Layout
 from .levels import level_codes
 from .matching import as_table, require_roles, with_names, with_response, with_roles
 from .schema import ROLES, Schema, split_roles
 from .statistics import Input, Statistics
 
 # The roles that do not change each kind of prediction.
-_UNUSED_ROLES = {"observation": (), "mean": ("weights",), "latent": ROLES}
+_UNUSED_ROLES = {"observation": ("counts",), "mean": ("weights", "counts"), "latent": ROLES}
+GROUPS = ("own", "typical", "average")
 
 
 @dataclass(frozen=True)
 class Encoding:
     """A formula with the levels and transform state that it learned.
 
-    `response_levels` are the two labels of a text response, for 0 and 1, and otherwise None.
+    `response_levels` are the labels of a text or ordered response, for 0, 1 and so on, and
+    otherwise None. `groups` has the grouping factors, whose columns are not among the `inputs`
+    unless the formula also uses them as such.
     """
 
     schema: Schema
@@ -44,6 +49,7 @@ class Encoding:
     states: dict[str, State]
     response_levels: tuple[str, ...] | None = None
     audit: Audit = field(default_factory=Audit)
+    groups: dict[str, Grouping] = field(default_factory=dict)
 
     @classmethod
     def learned(cls, schema: Schema, statistics: Statistics, audit: Audit) -> "Encoding":
@@ -51,7 +57,8 @@ class Encoding:
         with audit.naming_dropped_rows():
             statistics.require_compared_levels(schema)
             inputs, states = statistics.inputs(schema), statistics.states(schema)
-            return cls(schema, inputs, states, statistics.response_levels(), audit)
+            levels, groups = statistics.response_levels(schema), statistics.groupings(schema)
+            return cls(schema, inputs, states, levels, audit, groups)
 
     @property
     def formula(self) -> str | None:
@@ -64,7 +71,7 @@ class Encoding:
     @property
     def event(self) -> str | None:
         """The outcome of a binary response whose probability is modelled, and otherwise None."""
-        return None if self.schema.response_kind == "number" else self._outcomes[1]
+        return self._outcomes[1] if self.schema.response_kind in ("binary", "levels") else None
 
     @property
     def _outcomes(self) -> tuple[str, ...]:
@@ -73,6 +80,9 @@ class Encoding:
     @property
     def notes(self) -> tuple[str, ...]:
         """What every view should say about the data: columns' gaps, suspect cells, the event."""
+        if self.schema.response_kind == "ordered":
+            order = " < ".join(self._outcomes)
+            return *self.audit.notes(), f"The levels of {self.response} are {order}."
         if self.event is None:
             return self.audit.notes()
         other, event = map(repr, self._outcomes) if self.response_levels else self._outcomes
@@ -80,7 +90,7 @@ class Encoding:
 
     @property
     def role_columns(self) -> dict[str, str]:
-        """The columns from which the training rows had their "weights" or "exposure"."""
+        """The columns from which the training rows had their roles, such as "weights"."""
         return self.schema.row_columns
 
     @property
@@ -90,6 +100,21 @@ class Encoding:
     @cached_property
     def levels(self) -> dict[str, tuple[str, ...]]:
         return {name: self.inputs[name].levels for name in self.schema.labelled}
+
+    @cached_property
+    def known_labels(self) -> dict[str, tuple[str, ...]]:
+        """The `levels`, and the labels of each grouping column."""
+        columns = (x for grouping in self.groups.values() for x in grouping.labels.values())
+        return {each.name: tuple(each.known) for each in columns} | self.levels
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(self.design, self.levels, self.groups)
+
+    @cached_property
+    def blocks(self) -> tuple[Block, ...]:
+        """The groups, smooths and so on, whose columns follow `columns` in X."""
+        return tuple(self.layout.blocks) if self.schema.formula.blocks else ()
 
     @cached_property
     def design(self) -> Design:
@@ -109,30 +134,38 @@ class Encoding:
     @cached_property
     def sources(self) -> tuple[tuple[str, ...], ...]:
         """For each column, the inputs that it is made from."""
-        return tuple(
-            tuple(dict.fromkeys(name for factor in column.term for name in factor.sources))
-            for column in self.design.columns
-        )
+        return tuple(column.sources for column in self.design.columns)
 
     def matrix(self, new: object) -> np.ndarray:
         """Encode every row. A table is matched by name; an array has `inputs` in order."""
         return self.new_rows(new, "latent").X
 
-    def new_rows(self, new: object, of: str = "observation", **roles: object) -> NewRows:
+    def new_rows(
+        self, new: object, of: str = "observation", groups: str = "own", **roles: object
+    ) -> NewRows:
         """Encode rows for predicting an "observation", its "mean" or the "latent" function.
 
         A role is as given, or else from the column that the fit used, which is required if it
-        changes the prediction.
+        changes the prediction. Unless `groups` is "own", no group's column is read, and every
+        row's level is NaN.
         """
+        if groups not in GROUPS:
+            raise InputError(f'groups must be "own", "typical" or "average", not {groups!r}.')
+        own = groups == "own"
         given, named = split_roles(None, **roles)
-        chunk = self._chunk(new, given)
+        chunk = self._chunk(new, given, own)
         schema = with_roles(self.schema, given, named, _UNUSED_ROLES[of])
-        values = check_columns(chunk, schema, "predict", self.levels, response=False)
+        values = check_columns(
+            chunk, schema, "predict", self.known_labels, response=False, groups=own
+        )
         notes = tuple(
             f"The fit was given {role} and these rows were not, so each is taken as 1."
             for role in schema.valued_roles
             if role not in values.roles and role not in _UNUSED_ROLES[of]
         )
+        for name, grouping in self.groups.items() if own else ():
+            if unseen := grouping.unseen(values.groups):
+                notes += (new_levels_note(name, grouping, unseen),)
         if order_may_change(new):
             notes += ("This lazy table's rows may come in another order if it is computed again.",)
         return NewRows(owned(self._matrix(values), chunk), chunk.index, notes, **values.roles)
@@ -140,7 +173,7 @@ class Encoding:
     def rows(
         self, data: object, y: object = None, *, missing: str = "error", **roles: object
     ) -> Rows:
-        """Encode more observed rows. Weights and exposure default to their training columns.
+        """Encode more observed rows. Roles default to their training columns.
 
         For `log(y) ~ x`, a response from the table goes through the transform, whether from its
         own column or from one that `y` names. Other values of `y` must be on the model's scale.
@@ -150,19 +183,41 @@ class Encoding:
 
     def scored_rows(self, new: object, y: object = None, **roles: object) -> Rows:
         """As `rows`, for scoring predictions, which never drops a row."""
-        return self._observed(new, y, "predict", roles)
+        return self._observed(new, y, "predict", roles, unused=("counts",))
 
-    def _observed(self, data: object, y: object, missing: str, roles: dict[str, object]) -> Rows:
+    def with_groups_in(self, data: object) -> "Encoding":
+        """With the new levels of these rows after the known ones, whose numbers stay."""
+        if not self.groups:
+            return self
+        frame, names = self._chunk(data, {}).frame, self.schema.formula.group_columns
+        require_columns(names, frame.columns.tolist())
+        labels = {x: as_labels(frame[x], set(self.known_labels[x])) for x in names}
+        complete = np.all([each.codes >= 0 for each in labels.values()], axis=0)
+        labels = {name: each[complete] for name, each in labels.items()}
+        groups = {
+            name: replace(each, levels=each.levels + each.unseen(labels))
+            for name, each in self.groups.items()
+        }
+        return replace(self, groups=groups)
+
+    def _observed(
+        self,
+        data: object,
+        y: object,
+        missing: str,
+        roles: dict[str, object],
+        unused: tuple[str, ...] = (),
+    ) -> Rows:
         given, named = split_roles(y, **roles)
-        require_roles(self.schema, given | named)
+        require_roles(self.schema, [*given, *named, *unused])
         chunk = with_response(self._chunk(data, given), self.schema, y)
-        schema = with_roles(self.schema, given, named)
-        rows = self.encode(check_columns(chunk, schema, missing, self.levels))
+        schema = with_roles(self.schema, given, named, unused)
+        rows = self.encode(check_columns(chunk, schema, missing, self.known_labels))
         return replace(rows, X=owned(rows.X, chunk))
 
-    def _chunk(self, new: object, given: dict[str, Any]) -> Chunk:
-        chunk = paired_chunk(as_table(new, self.schema.formula.inputs), given)
-        return with_names(chunk, self.schema)
+    def _chunk(self, new: object, given: dict[str, Any], groups: bool = True) -> Chunk:
+        chunk = paired_chunk(as_table(new, self.schema.formula.predictors(groups)), given)
+        return with_names(chunk, self.schema, groups)
 
     def prior_basis(self, means: np.ndarray) -> PriorBasis:
         """The columns on which default priors act, from the means of the model's columns."""
@@ -170,7 +225,7 @@ class Encoding:
 
     def to_dict(self) -> dict[str, Any]:
         return saved.to_dict(
-            (self.schema, self.inputs, self.states, self.response_levels, self.audit)
+            (self.schema, self.inputs, self.states, self.response_levels, self.audit, self.groups)
         )
 
     @classmethod
@@ -180,10 +235,10 @@ class Encoding:
             encoding = cls(
                 *saved.from_dict(data if "version" in data else upgrade_from_format_1(data))
             )
-            for column in encoding.design.columns:
-                for factor in column.term:
-                    if not encoding.schema.is_category(factor):
-                        encoding._typical(factor)
+            encoding.layout  # noqa: B018  Building it checks the terms and levels.
+            for factor in encoding.schema.formula.factors:
+                if not encoding.schema.is_category(factor):
+                    encoding._typical(factor)
         except (KeyError, IndexError, TypeError, ValueError, AttributeError) as error:
             reason = error if isinstance(error, InputError) else repr(error)
             raise InputError(
@@ -193,12 +248,12 @@ class Encoding:
 
     def encode(self, values: CheckedColumns) -> Rows:
         """Checked rows, whose `X` may be the caller's own array."""
-        X, y, roles = self._matrix(values), self._response(values), values.roles
-        dropped = len(values.index) - len(values.kept)
-        return Rows(X, y, roles.get("weights"), roles.get("exposure"), dropped)
+        X, y = self._matrix(values), self._response(values)
+        roles = {role: values.roles.get(role) for role in ROLES}
+        return Rows(X, y, dropped=len(values.index) - len(values.kept), **roles)
 
     def _matrix(self, values: CheckedColumns) -> np.ndarray:
-        return values.block if self.schema.is_plain else self.design.matrix(values, self.states)
+        return values.block if self.schema.is_plain else self.layout.matrix(values, self.states)
 
     def _response(self, values: CheckedColumns) -> np.ndarray:
         y = values.roles.get("y")
@@ -212,6 +267,12 @@ class Encoding:
         if self.schema.response_kind == "binary":
             fix = "A binary response must be 0 or 1, true or false, or text with two levels."
             values.require((y == 0) | (y == 1), y, self.response, fix)
+        if (trials := values.roles.get("trials")) is not None:
+            fix = (
+                f"It counts successes, so it must be a whole number from 0 to the row's "
+                f"{self.schema.title('trials')!r}. Multiply a proportion by its trials."
+            )
+            values.require(is_count(y) & (y <= trials), y, self.response, fix)
         return y
 
     def _require_model_scale(self, y: np.ndarray) -> None:

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -12,10 +12,11 @@ import pandas as pd
 from priorly.models import InputError
 
 from ..cells import level_value
-from ..formula.parser import MAX_COLUMNS
+from ..formula.algebra import MAX_COLUMNS
 from .quantities import quantities_among
 
 MAX_UNDECLARED_LEVELS = 200
+MAX_RANKS = 100
 
 _ACCENT = re.compile("[\u0300-\u036f]")
 # Signs that can carry meaning, as in A+, <5, 1.5 and C#, are not among these.
@@ -25,11 +26,15 @@ _GENOTYPE = re.compile(r"(?:([a-z])[/_]?\1)+")
 
 @dataclass(frozen=True)
 class Levels:
-    """Rows for each level, in order of declaration if the column is a pandas Categorical."""
+    """Rows for each level, in order of declaration if the column is a pandas Categorical.
+
+    `is_ranked` says that it is an ordered one.
+    """
 
     name: str
     counts: dict[str, int]
     declared: bool
+    is_ranked: bool = False
 
     def __post_init__(self) -> None:
         if len(self.counts) > MAX_COLUMNS and len(self.seen) > MAX_COLUMNS:
@@ -43,7 +48,8 @@ class Levels:
     def of(cls, name: str, labels: pd.Categorical, cells: pd.Series) -> "Levels":
         counts = np.bincount(labels.codes, minlength=len(labels.categories)).tolist()
         declared = isinstance(cells.dtype, pd.CategoricalDtype)
-        return cls(name, dict(zip(labels.categories.tolist(), counts, strict=True)), declared)
+        rows = dict(zip(labels.categories.tolist(), counts, strict=True))
+        return cls(name, rows, declared, declared and bool(cells.cat.ordered))
 
     @property
     def seen(self) -> list[str]:
@@ -52,19 +58,68 @@ class Levels:
     def merge(self, other: "Levels") -> "Levels":
         counts = Counter(self.counts)
         counts.update(other.counts)
-        return Levels(self.name, counts, self.declared and other.declared)
+        is_ranked = self.is_ranked and other.is_ranked and list(self.counts) == list(other.counts)
+        return Levels(self.name, counts, self.declared and other.declared, is_ranked)
 
-    def ordered(self) -> tuple[str, ...]:
-        levels = self.seen
-        if not self.declared:
-            levels.sort()
-            if all(level_value(level) is not None for level in levels):
-                levels.sort(key=lambda level: level_value(level) or 0.0)
+    def ordered(self, first: Sequence[str] = ()) -> tuple[str, ...]:
+        levels = self.seen if self.declared else in_order(self.seen)
+        return tuple(dict.fromkeys([*map(self._named, first), *levels]))
+
+    def _named(self, stated: str) -> str:
+        """The level that a formula names."""
+        number = level_value(stated)
+        same = [each for each in self.seen if number is not None and level_value(each) == number]
+        if stated not in self.seen and len(same) != 1:
+            raise InputError(
+                f"The formula names the level {stated!r}, but no row of {self.name!r} has it. "
+                f"Its levels are {listed(self.ordered())}."
+            )
+        return stated if stated in self.seen else same[0]
+
+    def _stated(self, levels: Sequence[str]) -> tuple[str, ...]:
+        """A response's levels as C() lists them, which must be all that occur."""
+        numbers = set(map(level_value, levels)) - {None}
+        unlisted = [x for x in self.seen if x not in levels and level_value(x) not in numbers]
+        if unlisted or len(set(levels)) < len(levels):
+            raise InputError(
+                f"C() must list each level of the response {self.name!r} once, but it lists "
+                f"{listed(levels)} and the rows have {listed(self.ordered())}."
+            )
         return tuple(levels)
 
-    def outcomes(self) -> tuple[str, ...]:
-        """A binary response's two levels, of which the second is the event."""
-        levels = self.seen
+    def ranked(self, stated: Sequence[str]) -> tuple[str, ...]:
+        """An ordered response's levels from the lowest, with any that are declared but unseen."""
+        levels = list(self.counts if self.declared else self.seen)
+        numbers = {level_value(level): level for level in sorted(levels, reverse=True)}
+        if stated:
+            levels = list(self._stated(stated))
+        elif not self.is_ranked and None not in numbers:
+            levels = in_order(numbers.values())
+        elif not self.is_ranked:
+            raise InputError(
+                f"The response {self.name!r} has the labels {listed(in_order(levels))}, whose "
+                f"order is not stated. List them from the lowest, as in C({quoted(self.name)}, "
+                'levels=["low", "high"]) ~ x, or pass a pandas Categorical with ordered=True.'
+            )
+        if not 2 <= len(levels) <= MAX_RANKS:
+            raise InputError(
+                f"An ordered response needs 2 to {MAX_RANKS} levels, but {self.name!r} has "
+                f"{len(levels):,}. Recode it, or choose another likelihood."
+            )
+        return tuple(levels)
+
+    def outcomes(self, stated: Sequence[str] = ()) -> tuple[str, ...]:
+        """A binary response's two levels, of which the second is the event.
+
+        `stated` is the reference alone, or both in order.
+        """
+        if len(stated) == 1:
+            levels = list(self.outcomes())
+            reference = replace(self, counts=dict.fromkeys(levels, 1))._named(stated[0])
+            return tuple(levels if levels[0] == reference else levels[::-1])
+        if len(stated) == 2:
+            return self._stated(stated)
+        levels = list(stated) or self.seen
         if not self.declared:
             require_one_spelling(self.name, levels, "make the column a pandas Categorical")
             levels = ["False", "True"] if set(levels) < {"False", "True"} else levels
@@ -101,8 +156,17 @@ class Levels:
             )
 
 
+def in_order(levels: Iterable[str]) -> list[str]:
+    """By value if all are numbers, and otherwise as text."""
+    numbers = {level: level_value(level) for level in sorted(levels)}
+    if None in numbers.values():
+        return list(numbers)
+    return sorted(numbers, key=lambda level: numbers[level] or 0.0)
+
+
 def spelling(level: str) -> str:
-    """What is left of a level without its case, accents and idle punctuation."""
+    """What is left of a level without its case, width, accents and idle punctuation."""
+    level = unicodedata.normalize("NFKC", level)
     plain = _IDLE_MARK.sub("", level).casefold()
     if _GENOTYPE.fullmatch(plain) or not plain:  # AA, Aa and aa differ on purpose.
         return level

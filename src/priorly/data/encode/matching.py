@@ -7,8 +7,8 @@ import pandas as pd
 
 from priorly.models import InputError
 
+from ..formula.algebra import require_columns
 from ..formula.expressions import Expression
-from ..formula.parser import require_columns
 from ..read.sources import Chunk, Given
 from .schema import Schema
 
@@ -22,9 +22,10 @@ def as_table(new: object, inputs: Sequence[str]) -> object:
     return new
 
 
-def with_names(chunk: Chunk, schema: Schema) -> Chunk:
-    """An array's chunk with its columns named after the inputs."""
-    names = list(schema.formula.inputs)
+def with_names(chunk: Chunk, schema: Schema, groups: bool = True) -> Chunk:
+    """An array's chunk with its columns named after the inputs, and then the groups' columns."""
+    groups = groups or len(chunk.names) > len(schema.formula.inputs)
+    names = list(schema.formula.predictors(groups))
     if isinstance(chunk.table, pd.DataFrame) or chunk.names == names or not names:
         return chunk
     if len(chunk.names) != len(names):
@@ -78,7 +79,7 @@ def with_roles(
 
 
 def require_roles(schema: Schema, stated: Collection[str]) -> None:
-    """Observed rows are comparable with the fitted ones only with their weights or exposure."""
+    """Observed rows are comparable with the fitted ones only with their own roles."""
     for role in schema.valued_roles:
         if role not in stated:
             raise InputError(

@@ -9,27 +9,36 @@ from typing import Any, get_args
 
 import pandas as pd
 
+from priorly.models.columns import BlockKind
+
 from ..cells import Kind
+from ..formula.algebra import Term
+from ..formula.block_terms import BlockTerm
 from ..formula.expressions import Expression, parse_expression
 from ..formula.parser import Formula
 from ..formula.transforms import State
 from .audit import Audit
-from .schema import ROLES, ModelKind, Schema
+from .groups import Grouping
+from .schema import ROLES, ModelKind, ResponseKind, Schema
 from .statistics import Input
 from .suspects import Cells, Extremes
 
 VERSION = 2
-Parts = tuple[Schema, dict[str, Input], dict[str, State], tuple[str, ...] | None, Audit]
+Parts = tuple[
+    Schema, dict[str, Input], dict[str, State], tuple[str, ...] | None, Audit, dict[str, Grouping]
+]
 
 
 def to_dict(parts: Parts) -> dict[str, Any]:
-    schema, inputs, states, response_levels, audit = parts
+    schema, inputs, states, response_levels, audit, groups = parts
     formula = schema.formula
     return {
         "version": VERSION,
         "formula": formula.text,
         "response": _factor_data(formula.response),
-        "terms": [[_factor_data(factor) for factor in term] for term in formula.terms],
+        "terms": _terms_data(formula.terms),
+        "blocks": list(map(_block_data, formula.blocks)),
+        "first_outcomes": list(formula.first_outcomes),
         "intercept": formula.intercept,
         "input_order": list(formula.inputs),
         "model": schema.model,
@@ -41,6 +50,9 @@ def to_dict(parts: Parts) -> dict[str, Any]:
         "inputs": {name: _input_data(known) for name, known in inputs.items()},
         "states": {name: list(state) for name, state in states.items()},
         "audit": _audit_data(audit),
+        "groups": {
+            name: list(map(list, zip(*each.levels, strict=True))) for name, each in groups.items()
+        },
     }
 
 
@@ -49,22 +61,62 @@ def from_dict(data: dict[str, Any]) -> Parts:
     formula = Formula(
         None if data["formula"] is None else str(data["formula"]),
         _factor(data["response"]),
-        tuple(tuple(map(_factor, term)) for term in data["terms"]),
+        _terms(data["terms"]),
         bool(data["intercept"]),
         tuple(map(str, data["input_order"])),
+        tuple(map(_block, data["blocks"])),
+        tuple(map(str, data["first_outcomes"])),
     )
     schema = Schema(
         formula,
         _one_of(data["model"], get_args(ModelKind)),
         {name: _one_of(data["kinds"][name], get_args(Kind)) for name in formula.inputs},
         {_one_of(role, ROLES): str(name) for role, name in data["row_columns"].items()},
-        _one_of(data["response_kind"], ("number", "binary", "levels")),
+        _one_of(data["response_kind"], get_args(ResponseKind)),
         tuple(_one_of(role, ROLES) for role in data["valued_roles"]),
     )
     inputs = {name: _input(data["inputs"][name]) for name in formula.inputs}
     states = {call.name: tuple(map(float, data["states"][call.name])) for call in formula.stateful}
-    levels = tuple(map(str, data["response_levels"])) if schema.response_kind == "levels" else None
-    return schema, inputs, states, levels, _audit(data["audit"])
+    levels = tuple(map(str, data["response_levels"])) if schema.response_has_levels else None
+    groups = {
+        name: Grouping(
+            columns, tuple(zip(*(map(str, x) for x in data["groups"][name]), strict=True))
+        )
+        for name, columns in formula.groupings.items()
+    }
+    return schema, inputs, states, levels, _audit(data["audit"]), groups
+
+
+def _block_data(block: BlockTerm) -> dict[str, Any]:
+    return {
+        "kind": block.kind,
+        "name": block.name,
+        "terms": _terms_data(block.terms),
+        "intercept": block.intercept,
+        "grouping": list(map(_factor_data, block.grouping)),
+        "correlated": block.correlated,
+        "size": block.size,
+    }
+
+
+def _block(data: dict[str, Any]) -> BlockTerm:
+    return BlockTerm(
+        _one_of(data["kind"], get_args(BlockKind)),
+        str(data["name"]),
+        _terms(data["terms"]),
+        bool(data["intercept"]),
+        tuple(map(_factor, data["grouping"])),
+        bool(data["correlated"]),
+        None if data["size"] is None else int(data["size"]),
+    )
+
+
+def _terms_data(terms: tuple[Term, ...]) -> list[list[dict[str, str]]]:
+    return [list(map(_factor_data, term)) for term in terms]
+
+
+def _terms(data: list[list[dict[str, str]]]) -> tuple[Term, ...]:
+    return tuple(tuple(map(_factor, term)) for term in data)
 
 
 def _factor_data(factor: Expression) -> dict[str, str]:

@@ -12,18 +12,22 @@ import pandas as pd
 from priorly.models import InputError
 
 from ..cells import Kind, kind_of
+from ..formula.algebra import Algebra, require_columns, require_width, term_name
 from ..formula.expressions import Expression
-from ..formula.parser import Formula, parse_formula, require_columns, require_width, term_name
+from ..formula.parser import Formula, parse_formula, sigma_blocks
+from ..formula.smooths import PenalizedSpline
 from ..read.sources import Chunk, Source
 
 ModelKind = Literal["linear", "gp"]
 # What a row may have beside its inputs and its response.
-ROLES = ("weights", "exposure")
+ROLES = ("weights", "exposure", "trials", "counts")
+# "binary" is 0 and 1, and "levels" is two labels.
+ResponseKind = Literal["number", "binary", "levels", "ordered"]
 
 
 @dataclass(frozen=True)
 class Schema:
-    """`row_columns` maps "weights" and "exposure" to the columns that hold them, if any do.
+    """`row_columns` maps roles, such as "weights", to the columns that hold them, if any do.
 
     `valued_roles` are those that the training rows had as values, from no column of the table.
     """
@@ -32,7 +36,7 @@ class Schema:
     model: ModelKind
     kinds: dict[str, Kind]
     row_columns: dict[str, str]
-    response_kind: Literal["number", "binary", "levels"] = "number"
+    response_kind: ResponseKind = "number"
     valued_roles: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
@@ -43,6 +47,24 @@ class Schema:
                     f"A GP takes no interaction such as {term_name(term)}: its kernel already "
                     "lets inputs interact. Join them with +."
                 )
+        for block in self.formula.blocks:
+            if self.model == "gp":
+                what = f"group effects by {block.name}" if block.grouping else block.name
+                raise InputError(
+                    f"A GP takes inputs alone, and no {what}. Use Linear() and put the process in "
+                    "its formula, as in y ~ gp(a, b) + (1 | g)."
+                )
+            numeric = [term[0] for term in block.terms if block.kind in ("process", "offset")]
+            numeric += [x.arguments[0] for x, *_ in block.terms if _is_smooth(x)]
+            for factor in filter(self.is_category, numeric):
+                raise InputError(
+                    f"{block.name} needs numbers, but {factor.name!r} is a category. Make it a "
+                    "term of its own, or write s(x, by=g) for a curve in each of its levels."
+                )
+
+    @property
+    def response_has_levels(self) -> bool:
+        return self.response_kind in ("levels", "ordered")
 
     def is_category(self, factor: Expression) -> bool:
         return factor.is_category or (factor.is_column and self.kinds[factor.name] == "category")
@@ -69,26 +91,28 @@ class Schema:
     def is_plain(self) -> bool:
         """Whether the model's columns are just the numeric inputs."""
         terms = self.formula.terms
-        return not self.categories and all(len(term) == 1 and term[0].is_column for term in terms)
+        is_simple = all(len(term) == 1 and term[0].is_column for term in terms)
+        return is_simple and not (self.categories or self.formula.blocks)
 
     @property
     def needs_statistics(self) -> bool:
         """Whether encoding a row needs levels or state that only the whole table can give."""
-        return bool(self.labelled or self.formula.stateful)
+        learned = self.labelled or self.formula.stateful or self.formula.groupings
+        return bool(learned or self.response_has_levels)
 
     def title(self, role: str) -> str:
-        """What to call "y", "weights" or "exposure" in a message."""
+        """What to call "y" or a role in a message."""
         return self.formula.response.name if role == "y" else self.row_columns.get(role, role)
 
-    def columns(self, given: Collection[str]) -> list[str]:
+    def columns(self, given: Collection[str], groups: bool = True) -> list[str]:
         """The columns to read when the roles in `given` come as values beside the table."""
         response = () if "y" in given else self.formula.response.sources
         named = [name for role, name in self.row_columns.items() if role not in given]
-        return list(dict.fromkeys([*self.formula.inputs, *response, *named]))
+        return list(dict.fromkeys([*self.formula.predictors(groups), *response, *named]))
 
 
 def split_roles(formula_or_y: object, **roles: object) -> tuple[dict[str, Any], dict[str, str]]:
-    """Of y, weights and exposure: those given as values, and those given as a column's name."""
+    """Of y and the roles: those given as values, and those given as a column's name."""
     named = {role: value for role, value in roles.items() if isinstance(value, str)}
     given = {
         role: value
@@ -104,16 +128,19 @@ def choose_schema(
     model: ModelKind,
     intercept: bool,
     named: dict[str, str],
-    binary: bool = False,
+    response: str = "number",
+    sigma: str | None = None,
 ) -> Schema:
     chunks = (chunk for chunk, _ in source.chunks())
     first = next(chunks)
     names = first.names
     require_columns(named.values(), names)
     if isinstance(formula_or_y, str):
-        formula = parse_formula(formula_or_y, names, named.values(), intercept)
+        formula = parse_formula(formula_or_y, names, named.values(), intercept, sigma)
     else:
         formula = _formula_of_arrays(first, named.values(), intercept)
+        algebra = Algebra(names, formula.inputs)
+        formula = replace(formula, blocks=sigma_blocks(sigma, algebra))
 
     kinds: dict[str, Kind] = dict.fromkeys(formula.inputs, "number")
     undecided = list(kinds)
@@ -130,11 +157,28 @@ def choose_schema(
 
     roles = {role: values for role, values in first.given.items() if role != "y"}
     named = named | {role: x.name for role, x in roles.items() if _is_column_of(first, x)}
-    schema = Schema(formula, model, kinds, named, "number", tuple(sorted(roles.keys() - named)))
-    if not binary:
-        return schema
-    has_levels = formula.response.is_column and _is_text(response_cells(first, formula))
-    return replace(schema, response_kind="levels" if has_levels else "binary")
+    response_kind = _response_kind(response, first, formula)
+    return Schema(formula, model, kinds, named, response_kind, tuple(sorted(roles.keys() - named)))
+
+
+def _response_kind(wanted: str, chunk: Chunk, formula: Formula) -> ResponseKind:
+    response = formula.response
+    if wanted == "ordered":
+        if not response.is_column:
+            raise InputError(f"An ordered response must be one column, not {response.name}.")
+        return "ordered"
+    if wanted == "binary":
+        is_text = response.is_column and _is_text(response_cells(chunk, formula))
+        return "levels" if is_text or formula.first_outcomes else "binary"
+    if formula.first_outcomes:
+        raise InputError(
+            f'C({response.name}, ...) on the left of ~ needs likelihood="bernoulli" or "ordinal".'
+        )
+    return "number"
+
+
+def _is_smooth(factor: Expression) -> bool:
+    return isinstance(factor.transform, PenalizedSpline)
 
 
 def _is_column_of(chunk: Chunk, values: np.ndarray | pd.Series) -> bool:

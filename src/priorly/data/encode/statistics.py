@@ -13,6 +13,7 @@ from ..formula.transforms import Spread, State
 from ..read.sources import Chunk, Result
 from ..rows import Sample, row_keys
 from .checked_columns import CheckedColumns, reduce_rows
+from .groups import Grouping, SeenLevels
 from .levels import Levels, listed
 from .schema import Schema, response_cells
 
@@ -68,6 +69,7 @@ class Statistics:
     total: np.ndarray
     levels: dict[str | None, Levels]
     arguments: dict[str, _Argument]
+    groups: dict[str, SeenLevels]
 
     @classmethod
     def of(cls, chunk: Chunk, values: CheckedColumns, schema: Schema) -> "Statistics":
@@ -75,7 +77,7 @@ class Statistics:
             name: Levels.of(name, labels, chunk.frame[name])
             for name, labels in values.labels.items()
         }
-        if schema.response_kind == "levels":
+        if schema.response_has_levels:
             cells = response_cells(chunk, schema.formula)
             levels[None] = Levels.of(schema.title("y"), values.roles["y"], cells)
         arguments = {}
@@ -84,7 +86,11 @@ class Statistics:
             values.require_finite(x, call.arguments[0].name)
             arguments[call.name] = _Argument.of(x, row_keys(chunk.start + values.kept, 0))
         total = reduce_rows(np.add, values.block, 0.0)
-        return cls(len(values.kept), values.low, values.high, total, levels, arguments)
+        groups = {
+            name: SeenLevels.of(columns, values.groups, chunk.frame)
+            for name, columns in schema.formula.groupings.items()
+        }
+        return cls(len(values.kept), values.low, values.high, total, levels, arguments, groups)
 
     def merge(self, other: "Statistics") -> "Statistics":
         return Statistics(
@@ -94,6 +100,7 @@ class Statistics:
             self.total + other.total,
             merge_each(self.levels, other.levels),
             merge_each(self.arguments, other.arguments),
+            merge_each(self.groups, other.groups),
         )
 
     def inputs(self, schema: Schema) -> dict[str, Input]:
@@ -110,7 +117,7 @@ class Statistics:
             found = self.levels[name]
             if name in schema.categories and not found.declared and name not in stated:
                 found.require_category(in_formula=schema.formula.text is not None)
-            levels = found.ordered()
+            levels = found.ordered(_first_levels(schema, name))
             inputs[name] = Input(
                 "category", levels, typical=max(levels, key=found.counts.__getitem__)
             )
@@ -136,8 +143,24 @@ class Statistics:
             states[call.name] = tuple(map(float, state))
         return states
 
-    def response_levels(self) -> tuple[str, ...] | None:
-        return self.levels[None].outcomes() if None in self.levels else None
+    def groupings(self, schema: Schema) -> dict[str, Grouping]:
+        factors = (factor for block in schema.formula.blocks for factor in block.grouping)
+        stated = [factor.sources[0] for factor in factors if factor.is_category]
+        return {name: seen.grouping(stated) for name, seen in self.groups.items()}
+
+    def response_levels(self, schema: Schema) -> tuple[str, ...] | None:
+        if not schema.response_has_levels:
+            return None
+        found, stated = self.levels[None], schema.formula.first_outcomes
+        return found.ranked(stated) if schema.response_kind == "ordered" else found.outcomes(stated)
+
+
+def _first_levels(schema: Schema, name: str) -> tuple[str, ...]:
+    factors = (factor for factor in schema.formula.factors if factor.sources == (name,))
+    stated = {factor.first_levels for factor in factors if factor.first_levels}
+    if len(stated) > 1:
+        raise InputError(f"The formula orders the levels of {name!r} in two ways. Use one.")
+    return next(iter(stated), ())
 
 
 def merge_each(first: dict[Key, Result], second: dict[Key, Result]) -> dict[Key, Result]:

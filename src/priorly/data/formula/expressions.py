@@ -2,7 +2,8 @@
 
 import ast
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -10,8 +11,17 @@ import numpy as np
 
 from priorly.models import InputError
 
-from .transforms import ELEMENTWISE, STATEFUL, State, Transform
+from ..cells import as_label
+from .smooths import PenalizedSpline
+from .transforms import ELEMENTWISE, Center, Polynomial, Scale, Spline, State, Transform
 
+STATEFUL: dict[str, Callable[..., Transform]] = {
+    "center": Center,
+    "scale": Scale,
+    "poly": Polynomial,
+    "bs": Spline,
+    "s": PenalizedSpline,
+}
 _OPERATORS: dict[type, np.ufunc] = {
     ast.Add: np.add,
     ast.Sub: np.subtract,
@@ -36,13 +46,18 @@ _WORD = re.compile(
     QUOTED + r"|(?<![\w.])(?!(?:np\.pi|True|False)\b)[^\W\d][\w.]*+(?!\s*(?:\(|=[^=]))"
 )
 _MAX_LENGTH = 1000
+_FORMS_OF_C = (
+    'C takes one column and stands alone, as in C(year), C(g, reference="control") or '
+    'C(g, levels=["low", "high"])'
+)
 
 
 @dataclass(frozen=True)
 class Expression:
     """A column, a constant, or a function of other expressions.
 
-    With a `level`, it compares its one column's labels with that level.
+    With a `level`, it compares its one column's labels with that level. `first_levels` are those
+    that C() puts before a category's others.
     """
 
     name: str
@@ -53,6 +68,7 @@ class Expression:
     is_category: bool = False
     is_column: bool = field(default=False, kw_only=True)
     level: str | None = field(default=None, kw_only=True)
+    first_levels: tuple[str, ...] = field(default=(), kw_only=True)
 
     @classmethod
     def column(cls, name: str) -> "Expression":
@@ -103,19 +119,34 @@ class Expression:
 
 def parse_expression(text: str) -> Expression:
     """Read a call such as `log(x + 1)`, refusing whatever is not on the allow-list."""
+    with _reading(text) as reader:
+        expression = reader.read()
+        if not expression.sources:
+            raise ValueError("it uses no column")
+    return expression
+
+
+def parse_call(text: str) -> tuple[str, list[str], dict[str, str]]:
+    """A call, its arguments and its keyword arguments, each as text in one spelling."""
+    with _reading(text) as reader:
+        call = ast.parse(reader.code, mode="eval").body
+        assert isinstance(call, ast.Call)
+        options = {str(option.arg): reader.spelling(option.value) for option in call.keywords}
+        return reader.spelling(call), list(map(reader.spelling, call.args)), options
+
+
+@contextmanager
+def _reading(text: str) -> Iterator["_Reader"]:
     try:
         if len(text) > _MAX_LENGTH:
             raise ValueError(f"it is longer than {_MAX_LENGTH} characters")
-        expression = _Reader(text).read()
-        if not expression.sources:
-            raise ValueError("it uses no column")
+        yield _Reader(text)
     except (SyntaxError, RecursionError, MemoryError):
         raise InputError(
             f"Cannot read {text!r} in the formula. Put names with spaces or signs in `backticks`."
         ) from None
     except (ValueError, OverflowError) as error:
         raise InputError(f"Cannot use {text[:100]!r} in a formula: {error}.") from None
-    return expression
 
 
 class _Reader:
@@ -146,7 +177,23 @@ class _Reader:
             case ast.Call(ast.Name("C"), [ast.Name() as column], []):
                 arguments = (self.value(column),)
                 return Expression(self.spelling(node), arguments=arguments, is_category=True)
+            case ast.Call(ast.Name("C"), [ast.Name() as column], [option]):
+                return Expression(
+                    self.spelling(node),
+                    arguments=(self.value(column),),
+                    is_category=True,
+                    first_levels=self.first_levels(option),
+                )
         return self.expression(node)
+
+    def first_levels(self, option: ast.keyword) -> tuple[str, ...]:
+        with suppress(ValueError, TypeError):
+            stated = ast.literal_eval(self.spelling(option.value))
+            if option.arg == "reference" and isinstance(stated, str | int | float):
+                return (as_label(stated),)
+            if option.arg == "levels" and isinstance(stated, list | tuple) and stated:
+                return tuple(map(as_label, stated))
+        raise ValueError(_FORMS_OF_C)
 
     def value(self, node: ast.expr) -> Expression:
         expression = self.expression(node)
@@ -195,13 +242,14 @@ class _Reader:
                 raise ValueError(f"{called} takes {ELEMENTWISE[called].nin} argument(s)")
             return self.applied(name, ELEMENTWISE[called], node.args)
         if called == "C":
-            raise ValueError(
-                "C takes one column and stands alone, as in C(year). To choose the reference "
-                "level, pass a pandas Categorical that lists it first"
-            )
+            raise ValueError(_FORMS_OF_C)
+        if called in ("gp", "offset"):
+            raise ValueError(f"{called}() must be a term of its own, joined to the others by +")
         if called not in STATEFUL:
-            allowed = ", ".join([*ELEMENTWISE, "C", *STATEFUL])
+            allowed = ", ".join([*ELEMENTWISE, "C", *STATEFUL, "gp", "offset"])
             raise ValueError(f"{called} is not allowed. The allowed functions are {allowed}")
+        if any(option.arg == "by" for option in node.keywords) and called == "s":
+            raise ValueError("s() must be a term of its own, joined to the others by +")
         try:
             options = {str(option.arg): ast.literal_eval(option.value) for option in node.keywords}
             settings = [ast.literal_eval(setting) for setting in node.args[1:]]

@@ -1,6 +1,6 @@
 """The functions that a formula may call, and the state that some learn from training rows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -59,7 +59,7 @@ class Scale:
     width = None
 
     def learn(self, x: Spread) -> State:
-        _require_distinct(x, 2)
+        require_distinct_values(x, 2)
         return x.mean, x.sd * np.sqrt(x.rows / (x.rows - 1))
 
     def apply(self, x: np.ndarray, state: State) -> np.ndarray:
@@ -74,14 +74,14 @@ class Polynomial:
     degree: int = 1
 
     def __post_init__(self) -> None:
-        _require_count("degree", self.degree, 1, 20)
+        require_count("degree", self.degree, 1, 20)
 
     @property
     def width(self) -> int:
         return self.degree
 
     def learn(self, x: Spread) -> State:
-        _require_distinct(x, self.degree + 1)
+        require_distinct_values(x, self.degree + 1)
         z = (x.sample - x.mean) / x.sd
         state = [x.mean, x.sd, x.rows**-0.5]
         before, current, b = np.zeros_like(z), np.ones_like(z), 0.0
@@ -111,9 +111,9 @@ class Spline:
     degree: int = 3
 
     def __post_init__(self) -> None:
-        _require_count("degree", self.degree, 1, 5)
+        require_count("degree", self.degree, 1, 5)
         if self.df is not None:
-            _require_count("df", self.df, self.degree, 1000)
+            require_count("df", self.df, self.degree, 1000)
         if self.knots is not None:
             if self.df is not None:
                 raise ValueError("give df or knots, not both")
@@ -124,7 +124,7 @@ class Spline:
         return self.df or self.degree + len(self.knots or ())
 
     def learn(self, x: Spread) -> State:
-        _require_distinct(x, 2)
+        require_distinct_values(x, 2)
         probabilities = np.linspace(0, 1, self.width - self.degree + 2)[1:-1]
         inner = self.knots or np.quantile(x.sample, probabilities)
         if not all(x.low < knot < x.high for knot in inner):
@@ -139,19 +139,11 @@ class Spline:
         return BSpline(knots, np.eye(self.width + 1)[:, 1:], self.degree)(x)
 
 
-STATEFUL: dict[str, Callable[..., Transform]] = {
-    "center": Center,
-    "scale": Scale,
-    "poly": Polynomial,
-    "bs": Spline,
-}
-
-
-def _require_count(name: str, value: object, low: int, high: int) -> None:
+def require_count(name: str, value: object, low: int, high: int) -> None:
     if type(value) is not int or not low <= value <= high:
         raise ValueError(f"{name} must be a whole number from {low} to {high}")
 
 
-def _require_distinct(x: Spread, count: int) -> None:
+def require_distinct_values(x: Spread, count: int) -> None:
     if len(np.unique(np.append(x.sample, [x.low, x.high] if count == 2 else []))) < count:
         raise InputError(f"it needs at least {count} distinct values. Simplify or remove the term")

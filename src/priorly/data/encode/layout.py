@@ -1,0 +1,100 @@
+"""Where each term's columns lie in X: the coefficients' first, and then those of each block."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import groupby
+
+import numpy as np
+
+from priorly.models import Block, InputError
+
+from ..formula.algebra import require_width
+from ..formula.block_terms import BlockTerm
+from ..formula.smooths import PenalizedSpline
+from ..formula.transforms import State
+from .checked_columns import CheckedColumns
+from .design import Column, Design
+from .groups import Grouping
+from .schema import Schema
+
+
+class Layout:
+    """`sources` has, for every column of X, the inputs that it is made from."""
+
+    def __init__(
+        self, design: Design, levels: Mapping[str, Sequence[str]], groups: Mapping[str, Grouping]
+    ) -> None:
+        self.groups = groups
+        self.sources = [column.sources for column in design.columns]
+        self.blocks: list[Block] = []
+        self._designs = [(0, design)]
+        self._indexes: dict[str, int] = {}
+        for term in design.schema.formula.blocks:
+            if term.grouping and term.name not in self._indexes:
+                self._indexes[term.name] = len(self.sources)
+                self.sources.append(term.group_columns)
+            own, start = Design(_schema_of(term, design.schema), levels), len(self.sources)
+            self.blocks += self._blocks(term, own, start)
+            self._designs.append((start, own))
+            self.sources += [column.sources for column in own.columns]
+            require_width(len(self.sources))
+        _require_distinct_effects(self.blocks)
+
+    def _blocks(self, term: BlockTerm, own: Design, start: int) -> Iterator[Block]:
+        def block(columns: Sequence[tuple[int, Column]]) -> Block:
+            positions, names = tuple(at for at, _ in columns), tuple(x.name for _, x in columns)
+            return Block(term.kind, term.name, positions, names, term.sources, term=term.name)
+
+        columns = list(enumerate(own.columns, start))
+        if term.grouping:
+            yield block(columns)._replace(
+                index=self._indexes[term.name],
+                levels=self.groups[term.name].names,
+                intercept=term.intercept,
+                correlated=term.correlated,
+            )
+        elif isinstance(term.terms[0][0].transform, PenalizedSpline):
+            # A curve for each level of `by`, each with its own sd.
+            for atoms, curve in groupby(columns, lambda column: column[1].atoms[1:]):
+                labels = [own.levels[by][at] for by, at in atoms if by in own.levels]
+                name = term.name + "".join(f"[{label}]" for label in labels)
+                yield block(list(curve))._replace(name=name, linear=self._straight_part(term))
+        else:
+            yield block(columns)._replace(size=term.size)
+
+    def _straight_part(self, smooth: BlockTerm) -> tuple[int, ...]:
+        """The coefficients' columns that are made of the smooth's x and `by` alone."""
+        basis, *by = smooth.terms[0]
+        x = basis.arguments[0].name
+        names = {x, f"I({x})", *(factor.name for factor in by)}
+        columns = enumerate(self._designs[0][1].columns if smooth.kind == "smooth" else ())
+        return tuple(at for at, column in columns if {each.name for each in column.term} <= names)
+
+    def matrix(self, values: CheckedColumns, states: Mapping[str, State]) -> np.ndarray:
+        X = np.empty((len(values.kept), len(self.sources)), order="F")
+        for start, design in self._designs:
+            design.fill(X[:, start : start + len(design.columns)], values, states)
+        for name, index in self._indexes.items():
+            X[:, index] = self.groups[name].codes(values.groups) if values.groups else np.nan
+        return X
+
+
+def _schema_of(block: BlockTerm, whole: Schema) -> Schema:
+    formula = replace(whole.formula, terms=block.terms, intercept=block.intercept, blocks=())
+    return replace(whole, formula=formula)
+
+
+def _require_distinct_effects(blocks: Sequence[Block]) -> None:
+    effects = Counter(
+        (block.name, effect)
+        for block in blocks
+        if block.kind == "group"
+        for effect in ("the intercept",) * block.intercept + block.names
+    )
+    for (name, effect), count in effects.items():
+        if count > 1:
+            raise InputError(
+                f"The formula lets {effect} vary by {name} twice. A group's term has an intercept "
+                f"unless it starts with 0, as in (1 | {name}) + (0 + x | {name})."
+            )
