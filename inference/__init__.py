@@ -13,6 +13,7 @@ from .options import (
     Elliptical,
     Exact,
     Gibbs,
+    Hamiltonian,
     Metropolis,
     Progress,
     Settings,

@@ -1,7 +1,7 @@
 """Draws until there is enough, then tests the draws once."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -63,11 +63,19 @@ class Sampled:
     thin: int = 1
 
 
-def _aims(cost: float) -> tuple[int, int]:
-    """The draws to start with in all, and the effective sample size to reach."""
-    if cost < 4e-3:
-        return 4000, 2000
-    return (2000, 1000) if cost < 2e-2 else (1200, MIN_ESS)
+class Aims(NamedTuple):
+    """The draws to start with in all, the effective sample size to reach, and the most draws that
+    a chain stores."""
+
+    first: int
+    effective: int
+    stored: int = MAX_STORED
+
+    @classmethod
+    def at(cls, cost: float) -> "Aims":
+        if cost < 4e-3:
+            return cls(4000, 2000)
+        return cls(2000, 1000) if cost < 2e-2 else cls(1200, MIN_ESS)
 
 
 def _length(records: Records) -> int:
@@ -75,21 +83,22 @@ def _length(records: Records) -> int:
 
 
 def _extended(
-    run: Run, records: Records, thin: int, wanted: int, progress: Progress
+    run: Run, records: Records, thin: int, wanted: int, stored: int, progress: Progress
 ) -> tuple[Records, int]:
     """Lengthen the chains to `wanted` transitions, thinning so that memory stays bounded."""
-    while wanted > MAX_STORED * thin:
+    while wanted > stored * thin:
         records = {name: each[:, ::-2][:, ::-1] for name, each in records.items()}
         thin *= 2
     more = run.draw(max(-(-wanted // thin) - _length(records), 1), thin, progress)
     return {name: np.concatenate([records[name], more[name]], axis=1) for name in more}, thin
 
 
-def sample(run: Run, subject: Subject, settings: Settings) -> Sampled:
+def sample(run: Run, subject: Subject, settings: Settings, aims: Aims | None = None) -> Sampled:
+    """The `aims` follow the run's cost unless they are given."""
     progress, chains = settings.progress, settings.num_chains
     warmup, restarts, thin, records = run.warm_up(settings.num_warmup, progress), 0, 1, None
     while True:
-        first, target = _aims(run.cost)
+        first, target, stored = aims or Aims.at(run.cost)
         if records is None:
             records = run.draw(settings.num_samples or max(first // chains, 300), thin, progress)
         posterior = subject.posterior(records)
@@ -109,7 +118,7 @@ def sample(run: Run, subject: Subject, settings: Settings) -> Sampled:
             break
         if better is None:
             wanted = min(int(done * np.clip(1.15 * shortfall, 1.25, 4)), cap)
-            records, thin = _extended(run, records, thin, wanted, progress)
+            records, thin = _extended(run, records, thin, wanted, stored, progress)
         else:
             # Draws that tuned a sampler are not its output.
             run, restarts, thin, records = better, restarts + 1, 1, None

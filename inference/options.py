@@ -46,6 +46,18 @@ class NUTS(Sampler):
 
 
 @dataclass(frozen=True)
+class Hamiltonian(Sampler):
+    """A few Hamiltonian steps a draw, in coordinates that make the posterior nearly normal."""
+
+    name = "hamiltonian"
+    target_accept_prob: float = 0.85
+
+    def __post_init__(self) -> None:
+        if not 0 < self.target_accept_prob < 1:
+            raise InputError("target_accept_prob must be between 0 and 1.")
+
+
+@dataclass(frozen=True)
 class Elliptical(Sampler):
     """Elliptical slice on a fitted Student-t. It needs no gradient and suits few dimensions."""
 
@@ -85,7 +97,8 @@ class Exact(Sampler):
 
 
 SAMPLERS = {
-    each.name: each for each in (Auto, NUTS, Elliptical, Gibbs, Metropolis, Surrogate, Exact)
+    each.name: each
+    for each in (Auto, NUTS, Hamiltonian, Elliptical, Gibbs, Metropolis, Surrogate, Exact)
 }
 
 

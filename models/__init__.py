@@ -33,10 +33,12 @@ from .runtime import (
     in_threads,
     map_rows,
     memory_limit,
+    namespace,
     numerics,
     pad_rows,
     padded_size,
     row_blocks,
+    static,
     to_numpy,
 )
 from .solvers.conjugate import LinearPosterior, locate_scales, penalized_solution

@@ -73,7 +73,7 @@ def value_and_gradient(target: Any, position: Array) -> tuple[Array, Array]:
     return jax.value_and_grad(target.log_density)(position)
 
 
-def _covariance_at(density: ValueAndGradient, position: np.ndarray) -> np.ndarray:
+def covariance_at(density: ValueAndGradient, position: np.ndarray) -> np.ndarray:
     """The inverse curvature, by differences of the gradient, and nowhere wider than 2 units."""
     step = 1e-4
     slope = density(position)[1]
@@ -107,7 +107,7 @@ def find_modes(target: Any, starts: np.ndarray, units: np.ndarray) -> list[Mode]
         negligible = bool(modes) and value < max(mode.log_density for mode in modes) - 25
         if not np.isfinite(value) or negligible or known(position, value):
             return None
-        return Mode(position, value, _covariance_at(density, position))
+        return Mode(position, value, covariance_at(density, position))
 
     # Rounds of a fixed size keep the result the same on any number of cores.
     for block in [

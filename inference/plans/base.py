@@ -89,13 +89,13 @@ class Plan:
     def sample(self, settings: Settings) -> Sampled:
         settings.require_one_of(self.samplers, "this model")
         require_proper_coefficients(self.model, self.rows, self.labels)
-        density, rng = self.density, np.random.default_rng(settings.seed)
-        options = plain_options(settings.sampler)
         return sample(
-            PlainRun(density, options, self._gradient_cost, settings.num_chains, rng),
-            self,
-            settings,
+            self.plain_run(settings, np.random.default_rng(settings.seed)), self, settings
         )
+
+    def plain_run(self, settings: Settings, rng: np.random.Generator) -> PlainRun:
+        options = plain_options(settings.sampler)
+        return PlainRun(self.density, options, self._gradient_cost, settings.num_chains, rng)
 
     @property
     def density(self) -> Density:
