@@ -74,6 +74,7 @@ class Columns(NamedTuple):
     intercept: bool
     centred: Callable[[np.ndarray], tuple[Matrix, tuple[str, ...]]]
     blocks: tuple[Block, ...] = ()
+    response_levels: tuple[str, ...] = ()
 
     def chosen(self, wanted: object) -> list[int]:
         """Columns by the name of a term, column or input, or by a term's position."""

@@ -34,8 +34,18 @@ class Summary:
     log_weight: float = 0.0
 
     @classmethod
-    def of(cls, X: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None) -> "Summary":
-        """Summarise at least one row. `weights` are precisions."""
+    def of(
+        cls,
+        X: np.ndarray,
+        y: np.ndarray,
+        weights: np.ndarray | None = None,
+        counts: np.ndarray | None = None,
+    ) -> "Summary":
+        """Summarise at least one row. `weights` are precisions, and `counts` repeat rows."""
+        if counts is not None:
+            kept, weights = counts > 0, np.ones(len(y)) if weights is None else weights
+            once = cls.of(X[kept], y[kept], (weights * counts)[kept])
+            return replace(once, rows=int(counts.sum()), log_weight=float(counts @ np.log(weights)))
         first = np.column_stack([X[:100], y[:100]])
         origin = first[np.argmin(np.abs(first), axis=0), np.arange(first.shape[1])]
         width = len(origin) + 1

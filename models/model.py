@@ -168,7 +168,8 @@ class Model:
     def describe(self, columns: Columns) -> dict[str, str]:
         own = {name: words for term in self.terms for name, words in term.describe(columns).items()}
         hidden = self.hidden_variables
-        return own | describe_all({k: v for k, v in self.priors().items() if k not in hidden})
+        own |= describe_all({k: v for k, v in self.priors().items() if k not in hidden})
+        return self.likelihood.described(own)
 
     @property
     def title(self) -> str:

@@ -131,7 +131,8 @@ class Linear(Spec):
         """Its response is on the scale of eta."""
         weights = rows.size if self.likelihood.size_is == "weights" else None
         if rows.y is not None:
-            return Summary.of(rows.X, self.likelihood.pseudo_data(rows.y, rows.size).value, weights)
+            eta = self.likelihood.pseudo_data(rows.y, rows.size).value
+            return Summary.of(rows.X, eta, weights, self.likelihood.repeats(rows.size, rows.counts))
         standard = np.arange(len(rows.X)) - (len(rows.X) - 1) / 2
         return Summary.of(rows.X, standard / (standard.std() or 1.0), weights)
 
@@ -152,14 +153,17 @@ class Linear(Spec):
         intercept_prior = root_weight = None
         if not self.streams:
             centre, typical = (
-                (0.0, 1.0) if rows.y is None else likelihood.typical(rows.y, rows.size)
+                (0.0, 1.0) if rows.y is None else likelihood.typical(rows.y, rows.size, rows.counts)
             )
             spread = (typical if columns.intercept else spread) if likelihood.is_additive else 1.0
             intercept_prior = dist.Normal(np.float64(centre), np.float64(WEAK_SD * (spread or 1.0)))
         if likelihood.has_sigma:
             # Sigma is the noise at weight 1, so the defaults follow the units of the weights too.
             root_weight = float(np.sqrt(summary.total_weight / summary.rows))
-        likelihood = self._bound_likelihood(spread * (root_weight or 1.0), summary.rows)
+        likelihood, has_intercept = likelihood.for_response(
+            columns.response_levels, columns.intercept
+        )
+        likelihood = self._bound_likelihood(likelihood, spread * (root_weight or 1.0), summary.rows)
 
         prior = self.prior
         if not isinstance(prior, CoefficientPrior):
@@ -170,18 +174,19 @@ class Linear(Spec):
         term = bound_coefficients(
             prior, columns, summary, units, self.standardize, self.unpenalized, intercept_prior
         )
+        term = term if has_intercept else replace(term, intercept=None)
         others = bound_terms(columns.blocks, Setting(rows, likelihood, spread or 1.0))
         return Model((term, *others), likelihood), notes
 
-    def _bound_likelihood(self, noise: float, rows: int) -> Likelihood:
-        if self.sigma is not None or not self.likelihood.has_sigma:
-            return self.likelihood.bound(self.sigma)
+    def _bound_likelihood(self, likelihood: Likelihood, noise: float, rows: int) -> Likelihood:
+        if self.sigma is not None or not likelihood.has_sigma:
+            return likelihood.bound(self.sigma)
         if not noise > 0:
             raise InputError(
                 f"{_no_scale(rows)}, so the data say nothing about the noise. "
                 "Fix it, as in Linear(sigma=1.0), or add rows that differ."
             )
-        bound = self.likelihood.bound(dist.Exponential(np.float64(1 / noise), validate_args=False))
+        bound = likelihood.bound(dist.Exponential(np.float64(1 / noise), validate_args=False))
         return replace(bound, _noise_floor=NOISE_FLOOR * noise) if self.streams else bound  # type: ignore[call-arg]
 
 
@@ -222,7 +227,7 @@ class GP(Spec):
     ) -> tuple[Model, tuple[str, ...]]:
         if not columns.intercept and self.mean is None:
             raise InputError("A GP has no intercept to remove. For a zero mean, use GP(mean=0).")
-        likelihood = self.likelihood
+        likelihood, _ = self.likelihood.for_response(columns.response_levels, False)
         centre, spread = (0.0, 1.0) if rows.y is None else likelihood.typical(rows.y, rows.size)
         amplitudes = [[leaf.amplitude for leaf in term.leaves()] for term in self.kernel.terms()]
         adapts = any(all(each is None for each in term) for term in amplitudes)
@@ -233,6 +238,8 @@ class GP(Spec):
             )
         kernel = bound_kernel(self.kernel, columns, rows.X, spread or 1.0)
         usual_mean = dist.Normal(np.float64(centre), np.float64(spread), validate_args=False)
+        # Cutpoints take the mean's place.
+        usual_mean = 0.0 if likelihood.response == "ordered" else usual_mean
         mean = resolve("mean", usual_mean if self.mean is None else self.mean, positive=False)
         sigma = log_normal(0.3 * (spread or 1.0) * np.sqrt(np.median(rows.size)), 1.25)
         likelihood = likelihood.bound(sigma if self.sigma is None else self.sigma)

@@ -3,18 +3,21 @@
 As in chapter 3 of Rasmussen and Williams, "Gaussian processes for machine learning".
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.scipy.stats import norm
 
 from priorly.models import (
     Array,
+    Covariance,
     Density,
     GPPosterior,
     Model,
     PseudoData,
+    Values,
     collapsed_gp_model,
     compiled,
     in_threads,
@@ -72,8 +75,34 @@ class MovingPseudoData(NamedTuple):
         return PseudoData(value, self.pseudo.variance * jnp.exp(2 * log_sd))
 
 
+class _Propagated(NamedTuple):
+    """A `GPPosterior` of pseudo-data, whose evidence is corrected by the real `rows`.
+
+    Only that correction (equation 3.65) sees a parameter of the likelihood, such as a shape.
+    """
+
+    model: Model
+    data: Covariance
+    rows: Covariance
+
+    def log_evidence(self, values: Values) -> Array:
+        data, rows = self.data, self.rows
+        kernel, values = GPPosterior(self.model, data).at(values)
+        mean, variance = data.leave_one_out(kernel, values)
+        mean, variance = (
+            jnp.where(rows.real > 0, mean, 0.0),
+            jnp.where(rows.real > 0, variance, 1.0),
+        )
+        real = self.model.likelihood.tilted(mean, variance, rows.y, rows.size, values)[0]
+        pseudo = norm.logpdf(data.y, mean, jnp.sqrt(variance + 1 / data.size))
+        return data.log_evidence(kernel, values) + (real - pseudo) @ rows.real
+
+
 def on_pseudo_data(process: GPPosterior, pseudo: PseudoData) -> GPPosterior:
-    return GPPosterior(process.model, process.data.on_pseudo_data(pseudo))
+    model, data = process.model, process.data.on_pseudo_data(pseudo)
+    if model.likelihood.parameters and not model.likelihood.has_sigma:
+        return cast(GPPosterior, _Propagated(model, data, process.data))
+    return GPPosterior(model, data)
 
 
 def follow_hyperparameters(

@@ -189,7 +189,7 @@ class ProcessPlan(Plan):
             modes = posterior_modes(on_pseudo_data(process, pseudo), starts, rng)
             moving, modes[0] = follow_hyperparameters(process, pseudo, modes[0])
             stretch = Stretch(starts.marks("amplitude"), starts.marks("location"))
-            separable = likelihood.response == "binary" and np.any(stretch)
+            separable = likelihood.unbounded_side(*self.rows[1:3]).all() and np.any(stretch)
             target = LatentTarget(process, moving, stretch if separable else None)
             cost = 2 * cost + 5e-5 if dimension else cost / 10 + 5e-5
         # Lengthscales may swap with one another, which is how correlated inputs trade places.
@@ -287,7 +287,7 @@ class ProcessPlan(Plan):
 
     def estimate(self, with_prior: bool, draws: Values | None = None) -> Estimate:
         likelihood, centre = self.model.likelihood, None
-        if not likelihood.is_log_concave:
+        if likelihood.is_additive and not likelihood.is_log_concave:
             raise InputError(
                 f"The {likelihood.name} likelihood has no marginal likelihood to tune."
             )

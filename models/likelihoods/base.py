@@ -69,7 +69,7 @@ class Likelihood:
     # Whether y is eta plus noise of mean zero; whether that is Gaussian, and so integrates out.
     is_additive: ClassVar[bool] = False
     is_gaussian: ClassVar[bool] = False
-    # Otherwise expectation propagation gives no marginal likelihood to tune.
+    # In eta.
     is_log_concave: ClassVar[bool] = True
 
     link: str | None = field(default=None, kw_only=True, metadata={"static": True})
@@ -92,6 +92,14 @@ class Likelihood:
     def scale(self) -> str | None:
         """Eta's units in words, unless they are the response's."""
         return self.chance.scale if self.link in LINKS else None
+
+    def notes(self) -> tuple[str, ...]:
+        """How to read the parameters and predictions."""
+        if self.scale is None:
+            return ()
+        return (
+            f"Effects are on the {self.scale} scale. fit.effect(name) shows one on the response's.",
+        )
 
     def distribution(self, eta: Array, size: Array, values: Values) -> dist.Distribution:
         raise NotImplementedError
@@ -127,6 +135,18 @@ class Likelihood:
         """The chance of y or less, for a y of 0 or more. None if only simulation can tell."""
         return None
 
+    @property
+    def scores(self) -> np.ndarray | None:
+        """If y is one of a few levels, counted from 0: the number that users see for each."""
+        return None
+
+    def shown(self, y: np.ndarray) -> np.ndarray:
+        return y if self.scores is None else self.scores[y.astype(int)]
+
+    def exceeding(self, eta: Array, values: Values) -> list[np.ndarray]:
+        """Where there are `scores`: for each level but the last, the chance of a higher one."""
+        raise NotImplementedError
+
     def pseudo_data(self, y: Array, size: Array) -> PseudoData:
         """Roughly what each row says about eta by itself."""
         return PseudoData(y, 1 / size) if self.is_additive else PseudoData(0 * y, 1 + 0 * y)
@@ -143,6 +163,10 @@ class Likelihood:
         mean = np.average(y, weights=counts)
         sd = np.sqrt(np.average((y - mean) ** 2, weights=counts))
         return float(mean), float(sd) if np.ptp(y) else 0.0
+
+    def repeats(self, size: np.ndarray, counts: Array) -> Array:
+        """How many observations each row stands for, or None for one each."""
+        return counts
 
     def unbounded_side(self, y: np.ndarray, size: np.ndarray) -> np.ndarray:
         """For each row, 1 or -1 if its likelihood never falls as eta goes that way, or else 0."""
@@ -181,6 +205,10 @@ class Likelihood:
     def labels(self) -> dict[str, tuple[str, ...]]:
         """For a parameter with several values, the name of each."""
         return {}
+
+    def described(self, priors: dict[str, str]) -> dict[str, str]:
+        """The model's priors in words, for its parameters as they are `reported`."""
+        return priors
 
     def reported(self, sites: Values) -> Values:
         """The model's sites, with its own parameters as the user knows them."""

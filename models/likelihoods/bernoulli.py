@@ -35,8 +35,12 @@ class Bernoulli(Binomial):
     def sample(self, rng: np.random.Generator, eta: Array, size: Array, values: Values) -> Array:
         return (rng.random(eta.shape) < self.chance.cdf(eta)).astype(float)
 
-    def cumulative(self, eta: Array, y: Array, size: Array, values: Values) -> np.ndarray:
-        return np.where(y >= 1, 1.0, self.chance.survival(eta))
+    @property
+    def scores(self) -> np.ndarray:
+        return np.arange(2.0)
+
+    def exceeding(self, eta: Array, values: Values) -> list[np.ndarray]:
+        return [self.chance.cdf(eta)]
 
     def pseudo_data(self, y: Array, size: Array) -> PseudoData:
         unit = self.chance.unit

@@ -65,5 +65,11 @@ class Binomial(Likelihood):
         share = (total(y, counts) + 1) / (total(size, counts) + 2)
         return float(self.chance.quantile(share)), 2.0 * self.chance.unit
 
+    def repeats(self, size: np.ndarray, counts: Array) -> Array:
+        # So that the default priors are those of a row for each trial.
+        if (size == 1).all():
+            return counts
+        return size if counts is None else size * counts
+
     def unbounded_side(self, y: np.ndarray, size: np.ndarray) -> np.ndarray:
         return 1.0 * (y == size) - (y == 0)

@@ -40,7 +40,7 @@ class Gamma(Likelihood):
     def log_density(self, eta: Array, y: Array, size: Array, values: Values) -> Array:
         shape, excess = values["shape"], jnp.log(y) - eta
         constant = shape * (jnp.log(shape) - 1) - gammaln(shape) - jnp.log(y)
-        return constant + shape * (1 + excess - jnp.exp(excess))
+        return constant + shape * (1 + excess - jnp.exp(jnp.minimum(excess, 300.0)))
 
     def check(self, y: np.ndarray, size: np.ndarray) -> None:
         require(y > 0, y, "above 0 under the gamma likelihood")

@@ -1,5 +1,6 @@
 """A response whose levels have an order, and no distances."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Self
@@ -10,7 +11,7 @@ import numpy as np
 import numpyro.distributions as dist
 
 from ..errors import InputError
-from ..hyperparameters import Hyper, Values, is_inferred, resolve
+from ..hyperparameters import Hyper, Values, describe, is_inferred, resolve
 from ..runtime import Array, static
 from .base import Likelihood, PseudoData, require
 from .cutpoints import Ordered, Spread
@@ -24,8 +25,8 @@ CUTPOINT_SD = 5.0
 class Ordinal(Likelihood):
     """P(y ≤ level k) = F(cutpoints[k] - eta), where `link` is "logit", "probit" or "cloglog".
 
-    `cutpoints` takes increasing numbers, or one prior for them all. `levels` comes from the data,
-    and y holds each row's place among them, from 0.
+    `cutpoints` takes increasing numbers, or one prior for them all. `levels` comes from the
+    response, if there is one, and y holds each row's place among them, from 0.
 
     The cutpoints take the place of an intercept. Under the default prior a linear model still
     samples one, beside cutpoints that sum to zero, since samplers know how to move an intercept
@@ -45,7 +46,14 @@ class Ordinal(Likelihood):
         return isinstance(self.cutpoints, Spread)
 
     def for_response(self, levels: tuple[str, ...], intercept: bool) -> tuple[Self, bool]:
-        levels = self.levels or levels
+        stated = tuple(map(str, self.levels))
+        if stated and levels and stated != levels:
+            raise InputError(
+                f"The likelihood has the levels {stated}, but the response has {levels}. Leave "
+                "levels out, and declare them in the response."
+            )
+        if not (levels := levels or stated):
+            raise InputError("With no response, state its levels: Ordinal(levels=[1, 2, 3]).")
         if len(levels) < 3:
             raise InputError(
                 f"The ordinal likelihood needs at least three levels, but the response has "
@@ -81,6 +89,14 @@ class Ordinal(Likelihood):
 
     def labels(self) -> dict[str, tuple[str, ...]]:
         return {"cutpoints": tuple(map("|".join, pairwise(self.levels)))}
+
+    def described(self, priors: dict[str, str]) -> dict[str, str]:
+        if isinstance(self.cutpoints, Ordered):
+            return priors | {"cutpoints": f"{describe(self.cutpoints.each)}, in order"}
+        if not self.absorbs_intercept:
+            return priors
+        spread, centre = f"Normal(0, {self.cutpoints.scale:.4g})", priors.pop("intercept")
+        return priors | {"cutpoints": f"spaced as sorted draws of {spread}; their mean is {centre}"}
 
     def reported(self, sites: Values) -> Values:
         if not (self.absorbs_intercept and "intercept" in sites):
@@ -119,8 +135,24 @@ class Ordinal(Likelihood):
         if self.levels:
             require(np.isin(y, range(len(self.levels))), y, "one of the ordered levels")
 
+    @property
+    def _numbers(self) -> np.ndarray | None:
+        """The levels, if they are increasing numbers."""
+        with suppress(ValueError):
+            numbers = np.array(self.levels, dtype=float)
+            return numbers if np.isfinite(numbers).all() and np.all(np.diff(numbers) > 0) else None
+        return None
+
+    @property
+    def scores(self) -> np.ndarray:
+        return np.arange(len(self.levels), dtype=float) if self._numbers is None else self._numbers
+
+    def notes(self) -> tuple[str, ...]:
+        higher = "A positive effect favours higher levels."
+        counted = " Predictions count the levels from 0." * (self._numbers is None)
+        return (*super().notes(), higher + counted)
+
     def exceeding(self, eta: Array, values: Values) -> list[np.ndarray]:
-        """For each level but the last, the chance of a higher one."""
         cutpoints = np.moveaxis(values["cutpoints"], -1, 0)
         return [self.chance.survival(each - eta) for each in cutpoints]
 
@@ -129,14 +161,14 @@ class Ordinal(Likelihood):
         return sum(1.0 * (uniform < each) for each in self.exceeding(eta, values))
 
     def mean(self, eta: Array, size: Array, values: Values) -> np.ndarray:
-        return np.sum(self.exceeding(eta, values), axis=0)
+        return self._expected(self.scores, eta, values)
 
     def variance(self, eta: Array, size: Array, values: Values) -> np.ndarray:
-        above = self.exceeding(eta, values)
-        return sum((2 * k + 1) * each for k, each in enumerate(above)) - np.sum(above, axis=0) ** 2
+        scores = self.scores - self.scores.mean()
+        return self._expected(scores**2, eta, values) - self._expected(scores, eta, values) ** 2
 
-    def cumulative(self, eta: Array, y: Array, size: Array, values: Values) -> np.ndarray:
-        return 1 - sum((y == k) * each for k, each in enumerate(self.exceeding(eta, values)))
+    def _expected(self, scores: np.ndarray, eta: Array, values: Values) -> np.ndarray:
+        return scores[0] + np.tensordot(np.diff(scores), self.exceeding(eta, values), 1)
 
     def pseudo_data(self, y: Array, size: Array) -> PseudoData:
         # Before the levels are known, the highest that occurs stands in.

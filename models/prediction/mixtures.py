@@ -23,7 +23,10 @@ class Prediction(NamedTuple):
     @classmethod
     def of_draws(cls, draws: np.ndarray, prob: float) -> "Prediction":
         """From draws by rows."""
-        lower, upper = np.quantile(draws, interval_ends(prob), axis=0)
+        # As `np.quantile`, whose partition is slower than a vectorised sort.
+        ordered, places = np.sort(draws.T, axis=1), interval_ends(prob) * (len(draws) - 1)
+        below, above = (ordered[:, side(places).astype(int)] for side in (np.floor, np.ceil))
+        lower, upper = (below + places % 1 * (above - below)).T
         return cls(draws.mean(axis=0), draws.std(axis=0), lower, upper)
 
 

@@ -15,6 +15,7 @@ from ..model import Model
 from ..process import Belief, Solver
 from ..runtime import Array, in_threads, map_rows, padded_rows, row_blocks
 from .mixtures import Components, Prediction, interval_ends
+from .responses import filled, observation_ends, of_levels
 from .selection import Selection, add_noise
 from .shares import Share
 
@@ -25,7 +26,6 @@ _HERMITE_NODES, _HERMITE_WEIGHTS = np.polynomial.hermite_e.hermegauss(32)
 # Below this share of the noise variance, the uncertainty about eta counts as Gaussian. That moves
 # an interval by less than its Monte Carlo error, and spares a pass over the draws.
 _SLIGHT = 0.05
-_SIMULATIONS = 20_000
 
 
 def _log_density(shared: tuple[Likelihood, Array, Array], row: tuple[Belief, Values]) -> Array:
@@ -33,6 +33,17 @@ def _log_density(shared: tuple[Likelihood, Array, Array], row: tuple[Belief, Val
     if variance is None:
         return likelihood.log_density(mean, y, size, values)
     return likelihood.tilted(mean, variance, y, size, values)[0]
+
+
+def _nodes(belief: Belief) -> np.ndarray:
+    """Eta as quadrature nodes by draws by rows, with one node if each draw fixes it."""
+    if belief.spread is None:
+        return belief.mean[None]
+    return belief.mean + np.sqrt(belief.spread) * _HERMITE_NODES[:, None, None]
+
+
+def _average(at_nodes: np.ndarray) -> np.ndarray:
+    return np.average(at_nodes.mean(axis=1), 0, _HERMITE_WEIGHTS if len(at_nodes) > 1 else None)
 
 
 def _sum(beliefs: list[Belief]) -> Belief:
@@ -143,37 +154,34 @@ class Predictor:
             )
         if is_eta:
             return self._mixture(belief).prediction(prob)
-        eta, weights = mean[None], np.ones(1)
-        if variance is not None:
-            eta, weights = (
-                mean + np.sqrt(variance) * _HERMITE_NODES[:, None, None],
-                _HERMITE_WEIGHTS,
-            )
-
-        def average(each: np.ndarray) -> np.ndarray:
-            return np.average(np.broadcast_to(each, eta.shape).mean(axis=1), 0, weights)
-
-        means = likelihood.mean(eta, size, values)
-        spread = average((means - average(means)) ** 2)
-        if of == "mean":
-            latent = self._mixture(belief).prediction(prob)
-            typical = {name: np.median(each, axis=0) for name, each in values.items()}
-            ends = [likelihood.mean(end, size, typical) for end in (latent.lower, latent.upper)]
+        if of == "observation" and likelihood.scores is not None:
+            return of_levels(self._chances(belief), likelihood.scores, prob)
+        eta = _nodes(belief)
+        means = np.broadcast_to(likelihood.mean(eta, size, values), eta.shape)
+        centre = _average(means)
+        spread = _average((means - centre) ** 2)
+        if of == "observation":
+            spread += _average(np.broadcast_to(likelihood.variance(eta, size, values), eta.shape))
+            ends = observation_ends(likelihood, belief, size, values, prob)
+        elif np.ptp(likelihood.mean(np.zeros((self.count, 1)), 1.0, values)):
+            eta, own = filled(belief, values)
+            ends = list(Prediction.of_draws(likelihood.mean(eta, size, own), prob)[2:])
         else:
-            spread = spread + average(likelihood.variance(eta, size, values))
-            ends = list(self._simulated_ends(belief, size, prob))
-        return Prediction(average(means), np.sqrt(spread), *ends)
+            # The mean rises with eta, and depends on nothing else that is uncertain.
+            latent = self._mixture(belief).prediction(prob)
+            first = {name: each[0] for name, each in values.items()}
+            ends = [likelihood.mean(end, size, first) for end in (latent.lower, latent.upper)]
+        return Prediction(centre, np.sqrt(spread), *ends)
 
-    def _simulated_ends(self, belief: Belief, size: np.ndarray, prob: float) -> np.ndarray:
-        """Each row restarts the same random stream, so that it does not depend on the others."""
-        ends, shape = [], (self.count, -(-_SIMULATIONS // self.count))
-        for row, own_size in enumerate(size):
-            rng, eta = np.random.default_rng(0), np.broadcast_to(belief.mean[:, [row]], shape)
-            if belief.spread is not None:
-                eta = eta + np.sqrt(belief.spread[:, [row]]) * rng.standard_normal(shape)
-            y = self.likelihood.sample(rng, eta, own_size, self.values)
-            ends.append(np.quantile(y, interval_ends(prob), method="inverted_cdf"))
-        return np.transpose(ends)
+    def _chances(self, belief: Belief) -> np.ndarray:
+        above = [_average(each) for each in self.likelihood.exceeding(_nodes(belief), self.values)]
+        return np.abs(np.diff(above, axis=0, prepend=1.0, append=0.0))
+
+    def chances(self, X: np.ndarray) -> np.ndarray:
+        """Of each level of a binary or ordered response, as rows by levels."""
+        assert self.likelihood.scores is not None
+        parts = self._over_beliefs(X, None, lambda belief, _: self._chances(belief))
+        return np.hstack([np.empty((len(self.likelihood.scores), 0)), *parts]).T
 
     def log_densities(self, belief: Belief, y: np.ndarray, size: np.ndarray) -> np.ndarray:
         """Of each y under each draw."""
@@ -239,4 +247,5 @@ class Predictor:
         if of == "mean":
             return self.likelihood.mean(eta, size, {k: v[:, None] for k, v in values.items()})
         observe = functools.partial(self.likelihood.sample, values=values)
-        return add_noise(eta, X, size, (selection.seed, self.shares[0].key), observe)
+        seed = (selection.seed, self.shares[0].key)
+        return self.likelihood.shown(add_noise(eta, X, size, seed, observe))

@@ -1,7 +1,7 @@
 """A user's model and table, bound to the one model and the arrays that inference works on."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -15,12 +15,34 @@ from priorly.data import (
     prepare,
     summarize,
 )
+from priorly.data.encode.schema import ROLES
 from priorly.data.rows import row_keys
 from priorly.data.streaming import SAMPLE_ROWS
 from priorly.inference import Plan, Progress, plan
-from priorly.models import Columns, InputError, Likelihood, Model, Observed, Solver, Spec, Summary
+from priorly.inference.checks.separation import separation_notes
+from priorly.models import (
+    Columns,
+    InputError,
+    Likelihood,
+    Model,
+    Observed,
+    Solver,
+    Spec,
+    Summary,
+    memory_limit,
+    name_hint,
+)
 from priorly.models.columns import Matrix
 from priorly.models.prediction.selection import digest
+
+
+class Roles(TypedDict, total=False):
+    """What rows may have beside inputs and a response: each is values, or a column's name."""
+
+    weights: Any
+    exposure: Any
+    trials: Any
+    counts: Any
 
 
 def require_spec(spec: object) -> None:
@@ -30,15 +52,22 @@ def require_spec(spec: object) -> None:
 
 def require_roles(likelihood: Likelihood, **roles: object) -> None:
     for role, value in roles.items():
-        if value is not None and role != likelihood.size_is:
-            raise InputError(f"{role} does not apply to the {likelihood.name} likelihood.")
+        if role not in ROLES:
+            raise TypeError(f"Unexpected keyword argument {role!r}. {name_hint(role, ROLES)}")
+        if value is not None and role not in (likelihood.size_is, "counts"):
+            hint = " For repeated rows, use counts." * (role == "weights")
+            raise InputError(f"{role} does not apply to the {likelihood.name} likelihood.{hint}")
 
 
 def observed(rows: Rows | NewRows) -> Observed:
-    size = next((each for each in (rows.weights, rows.exposure) if each is not None), None)
-    return Observed(
-        rows.X, getattr(rows, "y", None), np.ones(len(rows.X)) if size is None else size
-    )
+    sizes = (each for each in (rows.weights, rows.exposure, rows.trials) if each is not None)
+    size = next(sizes, np.ones(len(rows.X)))
+    return Observed(rows.X, getattr(rows, "y", None), size, counts=rows.counts)
+
+
+def total_rows(rows: Rows) -> int:
+    """With each as often as its count says."""
+    return len(rows.y) if rows.counts is None else int(rows.counts.sum())
 
 
 def columns_of(encoding: Encoding) -> Columns:
@@ -47,13 +76,34 @@ def columns_of(encoding: Encoding) -> Columns:
         return basis.matrix[1:], tuple(basis.terms)
 
     names, terms, sources = encoding.columns, encoding.terms, encoding.sources
-    return Columns(names, terms, sources, encoding.intercept, centred, encoding.blocks)
+    levels = encoding.response_levels or ()
+    return Columns(names, terms, sources, encoding.intercept, centred, encoding.blocks, levels)
 
 
 def some_rows(rows: Rows, count: int = SAMPLE_ROWS) -> Rows:
+    """At most `count`, with a row for each repeat in place of counts."""
+    if rows.counts is not None:
+        total = total_rows(rows)
+        count = min(count, total)
+        # One from each of `count` equal stretches, so that every row keeps its share closely.
+        jitter = np.random.default_rng(0).random(count) if count < total else 0.5
+        places = (np.arange(count) + jitter) * total / max(count, 1)
+        return replace(rows.at(np.searchsorted(rows.counts.cumsum(), places, "right")), counts=None)
     if len(rows.y) <= count:
         return rows
     return rows.at(np.sort(np.argsort(row_keys(np.arange(len(rows.y)), 0))[:count]))
+
+
+def _occurring(rows: Rows, written_out: bool) -> Rows:
+    """Without rows whose count is 0. A GP has a value at each row, so it needs repeats in full."""
+    total = total_rows(rows)
+    if not total or not observed(rows).size.any():
+        raise InputError("Every row has a count of 0, or no trials, so there is nothing to fit.")
+    if rows.counts is None:
+        return rows
+    if written_out and 100 * total * (rows.X.shape[1] + 2) > memory_limit():
+        raise InputError(f"The counts add up to {total:,} rows, which is too many for a GP.")
+    return some_rows(rows, total) if written_out else rows.at(rows.counts > 0)
 
 
 def encoded(
@@ -89,14 +139,12 @@ class Problem:
         y: Any,
         *,
         missing: str = "error",
-        weights: Any = None,
-        exposure: Any = None,
         scheduler: str | None = None,
         progress: Progress | None = None,
+        **roles: Any,
     ) -> "Problem":
         """Streams the rows if the model lets it."""
         require_spec(spec)
-        roles = {"weights": weights, "exposure": exposure}
         if not spec.streams or has_blocks(y):
             if scheduler is not None:
                 raise InputError(
@@ -106,14 +154,15 @@ class Problem:
             return cls.on_rows(spec, *encoded(spec, data, y, missing, **roles))
         require_roles(spec.likelihood, **roles)
         options: dict[str, Any] = {"missing": missing, "scheduler": scheduler, "progress": progress}
-        table = summarize(data, y, intercept=spec.intercept, weights=weights, **options)
+        table = summarize(data, y, intercept=spec.intercept, **options, **roles)
         return cls._on_summary(spec, table)
 
     @classmethod
     def on_rows(cls, spec: Spec, encoding: Encoding, rows: Rows) -> "Problem":
         spec.likelihood.check(rows.y, observed(rows).size)
+        rows = _occurring(rows, written_out=spec.kind == "gp")
         summary = spec.summary_of(observed(rows)._replace(X=rows.X[:, : len(encoding.columns)]))
-        return cls._bound(spec, encoding, rows, len(rows.y), fingerprint(rows.y), summary)
+        return cls._bound(spec, encoding, rows, total_rows(rows), fingerprint(rows.y), summary)
 
     @classmethod
     def _on_summary(cls, spec: Spec, table: Summarized) -> "Problem":
@@ -138,6 +187,13 @@ class Problem:
     def columns(self) -> Columns:
         return columns_of(self.encoding)
 
+    def reading_notes(self) -> tuple[str, ...]:
+        """The scale of the effects, and the coefficients that the rows cannot bound."""
+        likelihood, rows = self.model.likelihood, observed(self.rows)
+        if self.summary is None or total_rows(self.rows) < self.num_rows:
+            return likelihood.notes()
+        return *likelihood.notes(), *separation_notes(likelihood, rows, self.columns)
+
     def seed_for(self, seed: int) -> int:
         """One that follows the response too, though not its units. Fits to two tables would
         otherwise share their random numbers, and the difference of their draws be too narrow."""
@@ -159,13 +215,13 @@ class Problem:
         streams = spec is not None and spec.streams and not self.encoding.blocks
         if spec is not None and streams and self.summary is not None:
             old = Summarized(self.encoding, self.summary, rows, rows.dropped, self.fingerprint)
-            options = {"missing": missing, "weights": roles["weights"], "progress": progress}
+            options = {"missing": missing, "progress": progress} | roles
             both = self._on_summary(
                 spec, old.merge(summarize(new, y, encoding=self.encoding, **options))
             )
             # The new rows alone are no sample of them all.
             return both if len(rows.y) else replace(both, rows=both.rows.at(slice(0)))
-        if spec is None or len(rows.y) < self.num_rows:
+        if spec is None or total_rows(rows) < self.num_rows:
             raise InputError("This fit does not hold what updating needs. Fit all the rows afresh.")
         encoding = self.encoding.with_groups_in(new)
         more = encoding.rows(new, y, missing=missing, **roles)

@@ -82,7 +82,7 @@ def _estimate(problem: Problem, with_prior: bool) -> PointEstimate:
 def exact(model: Linear | GP, data: Any, y: Any, **options: Any) -> Exact:
     """The exact posterior of a linear model with a Gaussian or flat prior, or of a fixed GP.
 
-    `data`, `y` and the options `missing` and `weights` are as in `fit`.
+    `data`, `y` and the options `missing`, `weights` and `counts` are as in `fit`.
     """
     problem = Problem.of(model, data, y, **options)
     return Exact(problem.encoding, problem.plan().closed_form())

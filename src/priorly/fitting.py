@@ -27,6 +27,8 @@ def fit(
     missing: str = "error",
     weights: Any = None,
     exposure: Any = None,
+    trials: Any = None,
+    counts: Any = None,
     scheduler: str | None = None,
 ) -> Fit:
     """Sample a model's posterior and check the draws.
@@ -42,6 +44,8 @@ def fit(
         missing: "error", or "drop" to leave out rows that lack a value that the model uses.
         weights: each row's precision, as values or a column's name: its noise is sigma / √weight.
         exposure: for counts, what each row's rate is multiplied by.
+        trials: under the binomial likelihood, how many each row's successes are out of.
+        counts: how many times each row occurred, as in a table of frequencies.
         scheduler: the address of a Dask cluster that should read and summarise the file.
     """
     require_spec(model)
@@ -49,10 +53,12 @@ def fit(
         raise InputError(
             "Give a formula such as 'y ~ .', or the response's values, after the data."
         )
-    options = {"missing": missing, "weights": weights, "exposure": exposure}
+    roles = {"weights": weights, "exposure": exposure, "trials": trials, "counts": counts}
     with progress_bar(progress) as show:
         settings = Settings(as_sampler(sampler), num_chains, num_samples, num_warmup, seed, show)
-        problem = Problem.of(model, data, y, progress=show, scheduler=scheduler, **options)
+        problem = Problem.of(
+            model, data, y, missing=missing, progress=show, scheduler=scheduler, **roles
+        )
         return warn_if_failed(Fit.of(problem, settings))
 
 

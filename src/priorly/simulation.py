@@ -1,6 +1,6 @@
 """The plain NumPyro model, and draws from its prior."""
 
-from typing import Any
+from typing import Any, Unpack
 
 import jax
 import numpy as np
@@ -22,7 +22,7 @@ from priorly.models import (
     plain_model,
 )
 
-from .binding import Problem, columns_of, encoded, observed, require_roles, require_spec
+from .binding import Problem, Roles, columns_of, encoded, observed, require_roles, require_spec
 
 
 class NumPyroModel:
@@ -37,21 +37,19 @@ class NumPyroModel:
         self._fitted = observed(problem.rows)
         self._float32_problems = [term.float32_problem() for term in self._model.terms]
 
-    def __call__(
-        self, rows: Any = None, y: Any = None, *, weights: Any = None, exposure: Any = None
-    ) -> None:
+    def __call__(self, rows: Any = None, y: Any = None, **roles: Unpack[Roles]) -> None:
         if jax.numpy.result_type(float) == np.float32 and (
             problem := next(filter(None, self._float32_problems), "")
         ):
             raise InputError(
                 f"{problem} in float32, which is JAX's default. Call numpyro.enable_x64() first."
             )
-        fitted, roles = self._fitted, {"weights": weights, "exposure": exposure}
+        fitted = self._fitted
         require_roles(self._model.likelihood, **roles)
         if rows is None:
             new = fitted if y is None else fitted._replace(y=y)
         elif y is None:
-            new = observed(self._encoding.new_rows(rows, **roles))
+            new = observed(self._encoding.new_rows(rows, "observation", **roles))
         else:
             new = observed(self._encoding.scored_rows(rows, y, **roles))
         same = new.X is fitted.X or np.array_equal(new.X, fitted.X)
@@ -89,21 +87,31 @@ def prior_draws(model: Model, rows: Observed, count: int, seed: int) -> Values:
         raise InputError("Coefficients with flat priors have no draws. State a proper prior.")
     seeds = np.random.default_rng(seed).integers(2**32, size=(count, 2), dtype=np.uint32)
     draws = map_rows(_prior_draw, (model, rows._replace(y=None)), seeds, cost=1e-4)
-    return {name: each.astype(float) for name, each in draws.items() if name != "surplus"}
+    draws = {name: each.astype(float) for name, each in draws.items() if name != "surplus"}
+    if model.likelihood.absorbs_intercept:
+        draws["eta"] -= draws["intercept"][:, None]
+    return model.likelihood.reported(draws)
 
 
 @numerics()
-def sample_prior(model: Linear | GP, X: Any, *, num_samples: int = 1000, seed: int = 0) -> Values:
+def sample_prior(
+    model: Linear | GP, X: Any, *, num_samples: int = 1000, seed: int = 0, **roles: Unpack[Roles]
+) -> Values:
     """Draws of the parameters, the function `f` and the response `y` at the rows of `X`.
 
-    Priors must be proper. Defaults are those for a response of mean 0 and sd 1.
+    Priors must be proper. Defaults are those for a response of mean 0 and sd 1. The rows may
+    have `weights`, `exposure` or `trials`.
     """
     require_spec(model)
     require_count("num_samples", num_samples, 1)
     if not hasattr(X, "__len__") or isinstance(X, str | dict):
         raise InputError("X must be an array or a dataframe of inputs.")
-    encoding, rows = prepare(X, np.zeros(len(X)), kind=model.kind, intercept=model.intercept)
+    require_roles(model.likelihood, **roles)
+    encoding, rows = prepare(
+        X, np.zeros(len(X)), kind=model.kind, intercept=model.intercept, **roles
+    )
     design = observed(rows)._replace(y=None)
     bound, _ = model.bind(columns_of(encoding), design, model.summary_of(design))
     draws = prior_draws(bound, design, num_samples, seed)
+    draws["y"] = bound.likelihood.shown(draws["y"])
     return {"f" if name == "eta" else name: each for name, each in draws.items()}

@@ -57,7 +57,7 @@ def test_density_moments_and_draws_are_scipys(likelihood, size, values, theirs):
     np.testing.assert_allclose(found, wanted, rtol=1e-9)
     np.testing.assert_allclose(likelihood.mean(eta, size, values), theirs.mean())
     np.testing.assert_allclose(likelihood.variance(eta, size, values), theirs.var())
-    if not likelihood.is_additive:
+    if not likelihood.is_additive and likelihood.scores is None:
         np.testing.assert_allclose(likelihood.cumulative(eta, y, size, values), theirs.cdf(y))
     draws = likelihood.sample(np.random.default_rng(0), np.full(20_000, ETA), size, values)
     below = theirs.cdf(y)

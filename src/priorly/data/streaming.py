@@ -163,15 +163,6 @@ def summarize(
     return found.digest.summarized(reader.encoding_from(found), found.audit.dropped)
 
 
-def _summary(X: np.ndarray, rows: Rows) -> Summary:
-    if rows.counts is None:
-        return Summary.of(X, rows.y, rows.weights)
-    weights = np.ones(len(X)) if rows.weights is None else rows.weights
-    kept = rows.counts > 0
-    summary = Summary.of(X[kept], rows.y[kept], (weights * rows.counts)[kept])
-    return replace(summary, rows=int(rows.counts.sum()), log_weight=rows.counts @ np.log(weights))
-
-
 def _source(data: Any, given: dict[str, Any], scheduler: str | None) -> Source:
     if scheduler is None and not is_dask(data):
         data, given = paired(data, given)
@@ -225,6 +216,6 @@ class _Reader:
         for block in row_blocks(len(values.kept), max(ENCODED_CELLS // width, 2 * width)):
             part = values.part(block)
             rows = encoding.encode(part)
-            summary = _summary(rows.X[:, :coefficients], rows)
+            summary = Summary.of(rows.X[:, :coefficients], rows.y, rows.weights, rows.counts)
             keys = row_keys(chunk.start + part.kept, self.seed)
             yield _Digest.of(summary, rows, keys, fingerprint(rows.y))

@@ -17,12 +17,13 @@ from scipy import stats
 from priorly.inference import Plan, Settings, as_sampler, by_parameter, require_count, spaced
 from priorly.models import GP, InputError, Linear, Values, numerics
 
-from ..binding import Problem, encoded, observed, require_spec
+from ..binding import Problem, encoded, observed, require_spec, some_rows, total_rows
 from ..progress import progress_bar
 from ..simulation import prior_draws
 
 FALSE_ALARM_RATE = 0.001
 _RANKED_DRAWS = 25
+_MAX_REPEATS = 100_000
 
 
 @dataclass(frozen=True, repr=False)
@@ -100,7 +101,11 @@ def calibrate(
     require_spec(model)
     require_count("replicates", replicates, 20)
     require_count("num_samples", num_samples, _RANKED_DRAWS)
-    problem = Problem.on_rows(model, *encoded(model, data, y, **options))
+    encoding, rows = encoded(model, data, y, **options)
+    if rows.counts is not None:
+        # Each repeat gets a response of its own.
+        rows = some_rows(rows, min(total_rows(rows), _MAX_REPEATS))
+    problem = Problem.on_rows(model, encoding, rows)
     truths = _truths(problem, replicates, seed)
     rng, chosen, ranks = np.random.default_rng(seed), as_sampler(sampler), []
     with progress_bar(progress) as show:

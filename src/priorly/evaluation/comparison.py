@@ -23,6 +23,10 @@ def _require_comparable(fits: Mapping[str, Fit]) -> None:
     (first_name, first), *others = fits.items()
     for name, other in others:
         pair = f"{first_name!r} and {name!r}"
+        if len({f.model.likelihood.response == "real" for f in (first, other)}) > 1:
+            raise InputError(
+                f"Of {pair}, one gives probabilities and one densities, which cannot be compared."
+            )
         if other.num_rows != first.num_rows:
             raise InputError(
                 f"{pair} were fitted to different rows ({first.num_rows:,} and "
@@ -34,11 +38,6 @@ def _require_comparable(fits: Mapping[str, Fit]) -> None:
                 f"{pair} have different responses ({first.encoding.response} and "
                 f"{other.encoding.response}) "
                 "or different rows, so their densities cannot be compared."
-            )
-        binary = {f.model.likelihood.response == "binary" for f in (first, other)}
-        if len(binary) > 1:
-            raise InputError(
-                f"Of {pair}, one gives probabilities and one densities, which cannot be compared."
             )
 
 

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from dataclasses import replace
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,7 @@ from priorly.data.read.tables import read_cells, with_numbers
 from priorly.inference import Settings, as_sampler, require_count
 from priorly.models import GP, InputError, Linear, Predictor, numerics
 
-from ..binding import Problem, encoded, observed, require_spec
+from ..binding import Problem, Roles, encoded, observed, require_roles, require_spec
 from ..progress import progress_bar
 from ..results.fit import Fit
 from ..results.views import View
@@ -60,6 +61,21 @@ def _splits(
         yield (part < held) if time is not None else (part != held), part == held
 
 
+def _split_repeats(rows: Rows, folds: int, seed: int) -> Iterator[tuple[Rows, Rows]]:
+    """Training and held-out rows. The repeats of one row part company, as separate rows would."""
+    assert rows.counts is not None
+    rng, left = np.random.default_rng(seed), rows.counts.astype(np.int64)
+    if not folds <= left.sum() < 1e9:
+        raise InputError(f"The counts must add up to between {folds} and a billion rows.")
+    for remaining in range(folds, 0, -1):
+        held = rng.multivariate_hypergeometric(left, left.sum() // remaining)
+        left = left - held
+        yield (
+            replace(rows, counts=rows.counts - held),
+            replace(rows, counts=1.0 * held).at(held > 0),
+        )
+
+
 def _predictors(fit: Fit) -> Iterator[tuple[str, Predictor]]:
     """The MAP's, where the model has one, and the posterior's."""
     with suppress(InputError):
@@ -70,9 +86,17 @@ def _predictors(fit: Fit) -> Iterator[tuple[str, Predictor]]:
 def _scores(predictor: Predictor, held_out: Rows, prob: float) -> np.ndarray:
     rows = observed(held_out)
     found = predictor.predict(rows.X, rows.size, prob, "observation")
-    covered = (found.lower <= rows.y) & (rows.y <= found.upper)
-    log_density = predictor.log_predictive(rows)
-    return np.array([(rows.y - found.mean) ** 2, log_density, covered, found.upper - found.lower])
+    y, log_density = predictor.likelihood.shown(rows.y), predictor.log_predictive(rows)
+    covered, width = (found.lower <= y) & (y <= found.upper), found.upper - found.lower
+    counts = np.ones(len(y)) if rows.counts is None else rows.counts
+    return np.array([(y - found.mean) ** 2, log_density, covered, width, counts])
+
+
+def _averages(scores: np.ndarray) -> list[float]:
+    *by_row, counts = scores[:, scores[-1] > 0]
+    squared, density, covered, width = np.average(by_row, axis=1, weights=counts)
+    error = np.sqrt(counts @ (by_row[1] - density) ** 2) / counts.sum()
+    return [np.sqrt(squared), density, error, covered, width]
 
 
 @numerics()
@@ -90,8 +114,7 @@ def cross_validate(
     seed: int = 0,
     progress: Any = None,
     missing: str = "error",
-    weights: Any = None,
-    exposure: Any = None,
+    **roles: Unpack[Roles],
 ) -> pd.DataFrame:
     """Held-out error, log density a row and interval coverage, for the MAP and the posterior.
 
@@ -103,24 +126,22 @@ def cross_validate(
     """
     require_spec(model)
     require_count("folds", folds, 1 if time is not None else 2)
-    beside = {
-        "y": formula,
-        "groups": groups,
-        "time": time,
-        "weights": weights,
-        "exposure": exposure,
-    }
-    table, beside = paired(table, beside)
-    formula, groups, time, weights, exposure = beside.values()
+    require_roles(model.likelihood, **roles)
+    table, beside = paired(table, {"y": formula, "groups": groups, "time": time, **roles})
+    formula, groups, time = (beside.pop(name) for name in ("y", "groups", "time"))
     source = pd.DataFrame(table) if isinstance(table, np.ndarray | list) else table
     table = read_cells(source)
-    splits = list(_splits(with_numbers(table, source), folds, groups, time, seed))
+    splits_repeats = beside.get("counts") is not None and groups is None and time is None
+    masks = (
+        []
+        if splits_repeats
+        else list(_splits(with_numbers(table, source), folds, groups, time, seed))
+    )
     if isinstance(groups, str) and not (
         isinstance(formula, str) and re.search(rf"(?<!\w){re.escape(groups)}(?!\w)", formula)
     ):
         table = table.drop(columns=groups)
-    roles = {"weights": weights, "exposure": exposure}
-    encoding, _ = encoded(model, table, formula, missing, **roles)
+    encoding, rows = encoded(model, table, formula, missing, **beside)
 
     def rows_at(mask: np.ndarray) -> Rows:
         def part(values: Any) -> Any:
@@ -130,36 +151,32 @@ def cross_validate(
             table[mask],
             None if isinstance(formula, str) else part(formula),
             missing=missing,
-            **{k: part(v) for k, v in roles.items()},
+            **{k: part(v) for k, v in beside.items()},
         )
 
+    splits = (
+        _split_repeats(rows, folds, seed)
+        if splits_repeats
+        else ((rows_at(training), rows_at(held_out)) for training, held_out in masks)
+    )
     scores: dict[str, list[np.ndarray]] = {"map": [], "posterior": []}
     failures = []
     with progress_bar(progress) as show:
         for fold, (training, held_out) in enumerate(splits):
             show(f"Fold {fold + 1} of {folds}", fold / folds)
             settings = Settings(as_sampler(sampler), num_samples=num_samples, seed=seed + fold)
-            fit = Fit.of(Problem.on_rows(model, encoding, rows_at(training)), settings)
+            fit = Fit.of(Problem.on_rows(model, encoding, training), settings)
             failures += [f"Fold {fold + 1}: {fit.check()!r}"] * (not fit.check())
             for name, predictor in _predictors(fit):
-                scores[name].append(_scores(predictor, rows_at(held_out), prob))
+                scores[name].append(_scores(predictor, held_out, prob))
     joined = {name: np.hstack(parts) for name, parts in scores.items() if parts}
     frame = pd.DataFrame(
-        [
-            [
-                np.sqrt(squared.mean()),
-                density.mean(),
-                density.std() / np.sqrt(len(density)),
-                covered.mean(),
-                width.mean(),
-            ]
-            for squared, density, covered, width in joined.values()
-        ],
+        list(map(_averages, joined.values())),
         index=pd.Index(list(joined), name="estimate"),
         columns=["rmse", "log_density", "log_density_se", "coverage", "width"],
     )
     frame.attrs["passed"] = not failures
-    count = joined["posterior"].shape[1]
+    count = int(joined["posterior"][-1].sum())
     return View.of(
         frame,
         *failures,

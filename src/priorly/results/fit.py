@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -36,7 +36,7 @@ from priorly.models import (
     require_densities,
 )
 
-from ..binding import Problem, observed, some_rows
+from ..binding import Problem, Roles, observed, some_rows
 from ..progress import progress_bar
 from ..storage.files import write
 from ..storage.sharing import without_rows
@@ -147,7 +147,11 @@ class Fit(Predicts):
     @numerics()
     def notes(self) -> tuple[str, ...]:
         """What the user should know about the data and the computation."""
-        notes = [*self.problem.notes, *self.plan.notes(self.pooled())]
+        notes = [
+            *self.problem.notes,
+            *self.problem.reading_notes(),
+            *self.plan.notes(self.pooled()),
+        ]
         if dropped := self.problem.rows.dropped:
             notes.append(f"Dropped {dropped:,} row(s) with missing values.")
         notes += self.encoding.notes
@@ -232,7 +236,7 @@ class Fit(Predicts):
     def _tree(self, problem: Problem) -> "xr.DataTree":
         from .inference_data import draws_tree
 
-        y = self.rows.y if len(problem.rows.y) else None
+        y = self.model.likelihood.shown(self.rows.y) if len(problem.rows.y) else None
         return draws_tree(self.sampled, self.labels, y, self._heading())
 
     @numerics()
@@ -338,7 +342,8 @@ class Fit(Predicts):
         """The response at up to `max_rows` fitted rows, and `count` simulations of it."""
         rows = observed(some_rows(self.rows, max_rows))
         selection = Selection(count, self._num_draws(), self.seed)
-        return rows.y, self.predictor.draws(selection, rows.X, rows.size, "observation")
+        simulated = self.predictor.draws(selection, rows.X, rows.size, "observation")
+        return self.model.likelihood.shown(rows.y), simulated
 
     @numerics()
     def update(
@@ -347,18 +352,14 @@ class Fit(Predicts):
         y: Any = None,
         *,
         missing: str = "error",
-        weights: Any = None,
-        exposure: Any = None,
         sampler: Any = "auto",
         num_samples: int | None = None,
         seed: int | None = None,
         progress: Any = None,
+        **roles: Unpack[Roles],
     ) -> "Fit":
         """A new fit to all rows so far. Stated priors stay, and default ones follow the rows."""
-        seed, roles = (
-            self.seed if seed is None else seed,
-            {"weights": weights, "exposure": exposure},
-        )
+        seed = self.seed if seed is None else seed
         require_densities(self.model.priors())
         with progress_bar(progress) as show:
             settings = Settings(as_sampler(sampler), self.shape[0], num_samples, None, seed, show)

@@ -15,6 +15,8 @@ from priorly.models import Labels, Model, Selection, Values, in_threads, numeric
 
 from ..binding import observed
 
+_DIMENSIONS = {"coef": "term", "cutpoints": "between"}
+
 
 class _Fit(Protocol):
     seed: int
@@ -37,7 +39,7 @@ class _Fit(Protocol):
 def draws_tree(sampled: Sampled, labels: Labels, y: np.ndarray | None, heading: str) -> xr.DataTree:
     from arviz_base import from_dict
 
-    dimensions = {name: ["term" if name == "coef" else f"{name}_input"] for name in labels}
+    dimensions = {name: [_DIMENSIONS.get(name, f"{name}_input")] for name in labels}
     coordinates = {dimensions[name][0]: list(own) for name, own in labels.items()}
     observed_data = {} if y is None else {"y": y}
     groups = {"posterior": sampled.posterior, "sample_stats": sampled.stats}

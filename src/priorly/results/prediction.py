@@ -1,7 +1,7 @@
 """Prediction at new rows, which fits, exact posteriors and point estimates share."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -19,15 +19,16 @@ from priorly.models import (
     numerics,
 )
 
-from ..binding import observed, require_roles
+from ..binding import Roles, observed, require_roles
 from .views import View
 
 
 class Predicts:
     """In each method, `new` is a table, matched by name, a file's path, or an array.
 
-    `weights` or `exposure` describe the new rows. They default to the column that the fit used,
-    which is required wherever it changes the answer.
+    `weights`, `exposure` or `trials` describe the new rows. They default to the column that the
+    fit used, which is required wherever it changes the answer. `counts` never does: each result
+    is for one occurrence of its row.
     """
 
     encoding: Encoding
@@ -36,9 +37,9 @@ class Predicts:
     def _heading(self) -> str:
         return "\n".join(self.encoding.notes)
 
-    def _roles(self, weights: Any, exposure: Any) -> dict[str, Any]:
-        require_roles(self.predictor.likelihood, weights=weights, exposure=exposure)
-        return {"weights": weights, "exposure": exposure}
+    def _roles(self, roles: Roles) -> dict[str, Any]:
+        require_roles(self.predictor.likelihood, **roles)
+        return dict(roles)
 
     def _inside(self, rows: Rows | NewRows) -> Observed:
         self.predictor.require_inside(rows.X)
@@ -62,10 +63,11 @@ class Predicts:
         of: str | None = None,
         *,
         component: str | None = None,
-        weights: Any = None,
-        exposure: Any = None,
+        **roles: Unpack[Roles],
     ) -> pd.DataFrame:
         """The mean, sd and central `prob` interval for each row.
+
+        An ordered response also has each level's probability, in columns such as "P(low)".
 
         Args:
             of: "observation" (the default) for a new response, noise included; "mean" for its
@@ -75,16 +77,19 @@ class Predicts:
         """
         what = self._what(of, "observation", component)
         interval_ends(prob)
-        if is_path(new) and np.ndim(weights) == 0 and np.ndim(exposure) == 0:
-            options = {"component": component, "weights": weights, "exposure": exposure}
+        if is_path(new) and all(np.ndim(each) == 0 for each in self._roles(roles).values()):
+            options = {"component": component, **roles}
             frame = pd.concat(
                 part for _, part in self.predict_chunks(new, prob=prob, of=of, **options)
             )
         else:
-            rows = self.encoding.new_rows(new, what[0], **self._roles(weights, exposure))
+            rows = self.encoding.new_rows(new, what[0], **self._roles(roles))
             X, _, size, *_ = self._inside(rows)
             prediction = self.predictor.predict(X, size, prob, *what)
             frame = pd.DataFrame(prediction._asdict(), index=rows.index)
+            if self.predictor.likelihood.response == "ordered" and what[0] != "latent":
+                levels = [f"P({each})" for each in self.encoding.response_levels or ()]
+                frame[levels] = self.predictor.chances(X)
             frame.attrs["notes"] = rows.notes
         subject = f"the component {component!r}" if component else f"the {what[0]}"
         return View.of(
@@ -114,8 +119,7 @@ class Predicts:
         component: str | None = None,
         num_draws: int | None = None,
         seed: int = 0,
-        weights: Any = None,
-        exposure: Any = None,
+        **roles: Unpack[Roles],
     ) -> np.ndarray:
         """Draws by rows, for contrasts and sums. `of` is "mean" unless stated.
 
@@ -125,7 +129,7 @@ class Predicts:
         what = self._what(of, "mean", component)
         count = self._num_draws() if num_draws is None else num_draws
         require_count("num_draws", count, 1)
-        rows = self.encoding.new_rows(new, what[0], **self._roles(weights, exposure))
+        rows = self.encoding.new_rows(new, what[0], **self._roles(roles))
         X, _, size, *_ = self._inside(rows)
         require_count("seed", seed, 0)
         return self.predictor.draws(Selection(count, self._num_draws(), seed), X, size, *what)
@@ -134,9 +138,7 @@ class Predicts:
         return 4000
 
     @numerics()
-    def log_predictive(
-        self, new: Any, y: Any = None, *, weights: Any = None, exposure: Any = None
-    ) -> np.ndarray:
+    def log_predictive(self, new: Any, y: Any = None, **roles: Unpack[Roles]) -> np.ndarray:
         """The log density of each row's response: `y`, or else the one in `new`."""
-        rows = self.encoding.scored_rows(new, y, **self._roles(weights, exposure))
+        rows = self.encoding.scored_rows(new, y, **self._roles(roles))
         return self.predictor.log_predictive(self._inside(rows))
