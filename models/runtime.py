@@ -249,7 +249,8 @@ def map_rows(function: Callable[..., Any], shared: Any, rows: Any, cost: float =
     `cost` in seconds, and takes its rows in turn, since vectorising would multiply its memory.
     """
     count = len(jax.tree.leaves(rows)[0])
-    size = 1000 if not cost else 25 if cost < 3e-4 else 2
+    width = sum(np.size(leaf) for leaf in jax.tree.leaves(rows)) // max(count, 1)
+    size = (1000 if width < 300 else 50) if not cost else 25 if cost < 3e-4 else 2
     shared = jax.device_put(shared) if count > 4 * size else shared
 
     def run(block: slice) -> Any:

@@ -35,7 +35,9 @@ def by_parameter(draws: Records, labels: Labels) -> tuple[list[str], np.ndarray]
         own = labels.get(name, range(values.shape[2]))
         names += [f"{name}[{label}]" for label in own]
         parts.append(np.moveaxis(values, 2, 0))
-    return names, np.ascontiguousarray(np.concatenate(parts))
+    # Given no `out`, this would keep the draws' layout, and need a second copy.
+    shape = (len(names), *parts[0].shape[1:])
+    return names, np.concatenate(parts, out=np.empty(shape, np.result_type(*parts)))
 
 
 def _normal_scores(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -156,7 +156,8 @@ class LinearPlan(Plan):
                 "coef": ["intercept"] * self.problem.has_intercept + names,
                 "local": names[self.term.flats :],
             }
-            checks.append(check_scores(self.density, spaced(site_draws(records), 4000), labels))
+            sites = spaced(site_draws(records), 4000 if len(names) < 1000 else 1000)
+            checks.append(check_scores(self.density, sites, labels))
         return checks
 
     def notes(self, draws: Values) -> tuple[str, ...]:

@@ -177,7 +177,8 @@ class Compressed:
     def reported(self, working: np.ndarray) -> dict[str, np.ndarray]:
         """The user's intercept and coefficients."""
         weights = working.reshape(np.prod(working.shape[:-1], dtype=int), working.shape[-1])
-        coef = weights[:, self.has_intercept :] @ self.term.basis.matrix.T + self.term.centre
+        coef = weights[:, self.has_intercept :] @ self.term.basis.matrix.T
+        coef += self.term.centre
         coef = coef.reshape(*working.shape[:-1], len(self.term.centre))
         if not self.has_intercept:
             return {"coef": coef}
