@@ -40,9 +40,13 @@ def literal(name: object, width: int = 28) -> str:
 
 
 def response_label(fit: Fitted) -> str:
-    """For a response that is text, it says which level counts as 1."""
-    levels = fit.encoding.response_levels
-    return literal(fit.encoding.response) + (f" is {literal(levels[1], 14)}" if levels else "")
+    """For a response that is text, it says which numbers its levels count as."""
+    name, levels = literal(fit.encoding.response), fit.encoding.response_levels
+    if levels and fit.encoding.event is not None:
+        return f"{name} is {literal(levels[1], 14)}"
+    if levels and levels[-1] != f"{fit.model.likelihood.shown(np.array(len(levels) - 1)):g}":
+        return f"{name} (0 is {literal(levels[0], 10)}, {len(levels) - 1} is {literal(levels[-1], 10)})"
+    return name
 
 
 def new_plot(

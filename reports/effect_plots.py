@@ -35,7 +35,8 @@ def plot_coefficients(fit: Fitted, prob: float = 0.95) -> "Plot":
     figure, axes = canvas.named_rows(fit, caption, frame.index)
     axes.axvline(0, color=MUTED, linewidth=1)
     canvas.draw_intervals(axes, frame)
-    axes.set_xlabel(f"change in {literal(fit.encoding.response, 20)} for one sd")
+    changed = fit.model.likelihood.scale or literal(fit.encoding.response, 20)
+    axes.set_xlabel(f"change in {changed} for one sd")
     return figure
 
 
@@ -61,7 +62,9 @@ def _draw_rows(axes: "Axes", fit: Fitted, name: str) -> None:
     rows = fit.rows
     some = canvas.thinned(len(rows.y))
     x = rows.X[some, columns.index(name)]
-    y = rows.y if rows.exposure is None else rows.y / rows.exposure
+    # The curve is for one trial, or one unit of exposure.
+    size = rows.trials if rows.exposure is None else rows.exposure
+    y = fit.model.likelihood.shown(rows.y) / (1 if size is None else np.where(size, size, np.nan))
     if inputs[name].kind == "date":
         x = pd.to_datetime(x, unit="D")
     axes.plot(x, y[some], ".", color=INK, alpha=0.5, markersize=4, zorder=1)

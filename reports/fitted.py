@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from priorly.inference import Loo, Sampled, Verdict
+from priorly.models import Model
 
 
 class Fitted(Protocol):
@@ -15,6 +16,8 @@ class Fitted(Protocol):
 
     @property
     def encoding(self) -> Any: ...
+    @property
+    def model(self) -> Model: ...
     @property
     def has_rows(self) -> bool: ...
     @property

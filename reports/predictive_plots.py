@@ -22,13 +22,22 @@ def plot_posterior_predictive(fit: Fitted) -> "Plot":
     both = np.vstack([observed, simulated])
     top = np.quantile(both, 0.995, axis=1, method="higher")
     largest = max(observed.max(), np.median(top))
-    if (both == np.round(both)).all() and both.min() >= 0 and largest < MAX_COUNT_BARS:
+    values = fit.model.likelihood.scores
+    if (
+        values is None
+        and (both == np.round(both)).all()
+        and both.min() >= 0
+        and largest < MAX_COUNT_BARS
+    ):
         values = np.arange(max(int(largest), 1) + 1)
+    if values is not None:
+        width = np.diff(values).min()
         counts = (both[:, :, None] == values).sum(axis=1)
-        jitter = np.linspace(-0.25, 0.25, len(simulated))[:, None]
+        jitter = width * np.linspace(-0.25, 0.25, len(simulated))[:, None]
         x, y = (values + jitter).ravel(), counts[1:].ravel()
         axes.plot(x, y, ".", color=POSTERIOR, alpha=0.35, label="simulated")
-        axes.hlines(counts[0], values - 0.35, values + 0.35, color=INK, lw=2, label="observed")
+        ends = values - 0.35 * width, values + 0.35 * width
+        axes.hlines(counts[0], *ends, color=INK, lw=2, label="observed")
         axes.set(ylabel="rows", ylim=(0, None), xticks=values[canvas.thinned(len(values), 10)])
         reading = "how often each value occurs: the black bars should lie among the blue dots"
     else:
@@ -74,7 +83,7 @@ def plot_calibration(fit: Fitted) -> "Plot":
 
 def plot_leave_one_out(fit: Fitted) -> "Plot":
     """Each row's log density given the others, against its response."""
-    loo, y = fit.loo(), fit.rows.y
+    loo, y = fit.loo(), fit.model.likelihood.shown(fit.rows.y)
     caption = (
         "Each dot is a row, and higher means better predicted from the other rows: one far below "
         "the rest is an outlier or a mistake in the data."

@@ -8,8 +8,12 @@ import typer
 import priorly
 
 from .output import (
+    Counts,
+    Exposure,
     Json,
     Prob,
+    Trials,
+    Weights,
     echo_json,
     finish,
     fit_facts,
@@ -27,8 +31,22 @@ Model = Annotated[
     typer.Option(help="A linear model with this prior, or a Gaussian process."),
 ]
 Likelihood = Annotated[
-    Literal["gaussian", "bernoulli", "poisson", "student_t"],
+    Literal[
+        "gaussian",
+        "student_t",
+        "bernoulli",
+        "binomial",
+        "poisson",
+        "negative_binomial",
+        "gamma",
+        "beta",
+        "ordinal",
+    ],
     typer.Option(help="How the response is observed."),
+]
+Link = Annotated[
+    str | None,
+    typer.Option(help="For a probability: logit (the default), probit or cloglog."),
 ]
 Sampler = Annotated[
     str, typer.Option(help="auto, nuts, elliptical, gibbs, metropolis, surrogate or exact.")
@@ -38,7 +56,8 @@ Missing = Annotated[Literal["error", "drop"], typer.Option(help="What to do with
 Report = Annotated[Path | None, typer.Option(help="Write an HTML report here.")]
 
 
-def _model(name: str, likelihood: str, approximation: str = "auto") -> Any:
+def _model(name: str, family: str, link: str | None, approximation: str = "auto") -> Any:
+    likelihood = priorly.likelihoods.LIKELIHOODS[family](link=link)
     if name == "gp":
         return priorly.GP(likelihood=likelihood, approximation=approximation)
     if approximation != "auto":
@@ -57,6 +76,7 @@ def fit(
         bool, typer.Option("--compare-map", help="Show point estimates too.")
     ] = False,
     likelihood: Likelihood = "gaussian",
+    link: Link = None,
     approximation: Annotated[
         str, typer.Option(help="For a GP: auto, exact, basis or inducing.")
     ] = "auto",
@@ -69,10 +89,10 @@ def fit(
     seed: Seed = 0,
     prob: Prob = 0.95,
     missing: Missing = "error",
-    weights: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="Each row's precision.")
-    ] = None,
-    exposure: Annotated[str | None, typer.Option(metavar="COLUMN", help="For counts.")] = None,
+    weights: Weights = None,
+    exposure: Exposure = None,
+    trials: Trials = None,
+    counts: Counts = None,
     scheduler: Annotated[
         str | None,
         typer.Option(metavar="ADDRESS", help="A Dask cluster that should read the data."),
@@ -82,7 +102,7 @@ def fit(
     require_destinations([out, report], [data])
     priorly.models.interval_ends(prob)
     result = priorly.fit(
-        _model(model, likelihood, approximation),
+        _model(model, likelihood, link, approximation),
         data,
         formula,
         sampler=sampler,
@@ -93,6 +113,8 @@ def fit(
         missing=missing,
         weights=weights,
         exposure=exposure,
+        trials=trials,
+        counts=counts,
         scheduler=scheduler,
     )
     if out:
@@ -116,15 +138,29 @@ def samplers(
     formula: Formula,
     model: Model = "default",
     likelihood: Likelihood = "gaussian",
+    link: Link = None,
     report: Report = None,
     json: Json = False,
     seed: Seed = 0,
     missing: Missing = "error",
+    weights: Weights = None,
+    exposure: Exposure = None,
+    trials: Trials = None,
+    counts: Counts = None,
 ) -> None:
     """Fit one model with every sampler that applies, and compare their errors and speeds."""
     require_destinations([report], [data])
     table = priorly.compare_samplers(
-        _model(model, likelihood), data, formula, report=report, seed=seed, missing=missing
+        _model(model, likelihood, link),
+        data,
+        formula,
+        report=report,
+        seed=seed,
+        missing=missing,
+        weights=weights,
+        exposure=exposure,
+        trials=trials,
+        counts=counts,
     )
     echo_json(records(table)) if json else typer.echo(repr(table))
     finish(table["passed"].all())
@@ -135,21 +171,30 @@ def calibrate(
     formula: Formula,
     model: Model = "default",
     likelihood: Likelihood = "gaussian",
+    link: Link = None,
     sampler: Sampler = "auto",
     replicates: int = 300,
     json: Json = False,
     seed: Seed = 0,
     missing: Missing = "error",
+    weights: Weights = None,
+    exposure: Exposure = None,
+    trials: Trials = None,
+    counts: Counts = None,
 ) -> None:
     """Test a sampler by simulation-based calibration, on this table's inputs."""
     found = priorly.calibrate(
-        _model(model, likelihood),
+        _model(model, likelihood, link),
         data,
         formula,
         sampler=sampler,
         replicates=replicates,
         seed=seed,
         missing=missing,
+        weights=weights,
+        exposure=exposure,
+        trials=trials,
+        counts=counts,
     )
     facts = {"passed": found.passed, "p_value": found.p_value}
     echo_json(

@@ -12,6 +12,12 @@ BAD_INPUT = 2
 FAILED_CHECKS = 3
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")]
+Weights = Annotated[str | None, typer.Option(metavar="COLUMN", help="Each row's precision.")]
+Exposure = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="What multiplies each row's rate.")
+]
+Trials = Annotated[str | None, typer.Option(metavar="COLUMN", help="What successes are out of.")]
+Counts = Annotated[str | None, typer.Option(metavar="COLUMN", help="How often each row occurred.")]
 Prob = Annotated[float, typer.Option(help="The probability of each interval.")]
 
 

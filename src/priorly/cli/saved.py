@@ -9,7 +9,18 @@ import typer
 
 import priorly
 
-from .output import Json, Prob, echo_json, finish, fit_facts, records, require_destinations
+from .output import (
+    Exposure,
+    Json,
+    Prob,
+    Trials,
+    Weights,
+    echo_json,
+    finish,
+    fit_facts,
+    records,
+    require_destinations,
+)
 
 Saved = Annotated[Path, typer.Argument(help="A fit that `priorly fit --out` saved.")]
 
@@ -23,8 +34,8 @@ def _predictions(fit: Any, new: Path, keep: list[str], **options: Any) -> Iterat
         for position, name in enumerate(keep):
             if name not in rows or name in found:
                 raise priorly.InputError(
-                    f"--keep {name!r} must name a column of {new}, once, other than mean, sd, "
-                    "lower or upper."
+                    f"--keep {name!r} must name a column of {new}, once, and none of the "
+                    "predictions' own, such as mean."
                 )
             found.insert(position, name, rows[name].array)
         yield found
@@ -44,9 +55,15 @@ def predict(
     keep: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="Copy this column, as written.")
     ] = None,
+    weights: Weights = None,
+    exposure: Exposure = None,
+    trials: Trials = None,
     json: Json = False,
 ) -> None:
-    """Predict new rows, as CSV: the mean, sd and interval of each."""
+    """Predict new rows, as CSV: the mean, sd and interval of each.
+
+    Weights, exposure and trials come from the columns that the fit used, unless others are named.
+    """
     from priorly.data import write_csv
     from priorly.reports import write_atomically
 
@@ -54,7 +71,8 @@ def predict(
     if json and out:
         raise priorly.InputError("Give --json or --out, not both.")
     result = priorly.load(fit)
-    parts = _predictions(result, new, keep or [], prob=prob, of=of, component=component)
+    roles = {"weights": weights, "exposure": exposure, "trials": trials}
+    parts = _predictions(result, new, keep or [], prob=prob, of=of, component=component, **roles)
 
     def write(stream: TextIO) -> None:
         for number, part in enumerate(parts):

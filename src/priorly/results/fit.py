@@ -317,7 +317,7 @@ class Fit(Predicts):
     def relevance(self, prob: float = 0.95) -> pd.DataFrame:
         """For each input, the sd of the part of the function that involves it, over the sd of y.
 
-        For binary or count data it is the sd itself, in log odds or log rate.
+        Under a link it is the sd itself, on the link's scale, such as log odds.
         """
         if not self.encoding.inputs:
             raise InputError("The model has no inputs.")
