@@ -45,7 +45,8 @@ def response_label(fit: Fitted) -> str:
     if levels and fit.encoding.event is not None:
         return f"{name} is {literal(levels[1], 14)}"
     if levels and levels[-1] != f"{fit.model.likelihood.shown(np.array(len(levels) - 1)):g}":
-        return f"{name} (0 is {literal(levels[0], 10)}, {len(levels) - 1} is {literal(levels[-1], 10)})"
+        first, last = literal(levels[0], 10), literal(levels[-1], 10)
+        return f"{name} (0 is {first}, {len(levels) - 1} is {last})"
     return name
 
 

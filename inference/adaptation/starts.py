@@ -34,7 +34,7 @@ def _centre_and_scale(prior: dist.Distribution, guess: np.ndarray) -> np.ndarray
         low, centre, high = np.quantile(np.nan_to_num(draws), [0.05, 0.5, 0.95], axis=0)
         scale = (high - low) / 3.3
         # A vague prior on a positive number has most of its mass where nothing can be computed.
-        if core.support is not dist.constraints.real:
+        if core.support is not dist.constraints.real and not core.event_shape:
             vague = ~(scale < 5)
             centre, scale = (
                 np.where(vague, _unconstrained(prior, guess), centre),

@@ -250,6 +250,15 @@ class Likelihood:
         return PseudoData(shift / precision, 2 / precision)
 
 
+def stirling_error(x: Array) -> Array:
+    """log Γ(x) less Stirling's approximation, from its series where the terms would cancel."""
+    is_large = x > 300
+    small, large = jnp.where(is_large, 300.0, x), jnp.where(is_large, x, 300.0)
+    stirling = (small - 0.5) * jnp.log(small) - small + np.log(2 * np.pi) / 2
+    series = (1 - large**-2 / 30) / (12 * large)
+    return jnp.where(is_large, series, jax.scipy.special.gammaln(small) - stirling)
+
+
 def total(each: np.ndarray, counts: Array) -> float:
     """The sum over rows, each as often as `counts` repeats it."""
     return float(each.sum() if counts is None else each @ counts)

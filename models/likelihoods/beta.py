@@ -50,7 +50,9 @@ class Beta(Likelihood):
             return (shape - 1) * log_share + log_shape - gammaln(shape + 1)
 
         first, second = self._log_shapes(eta, values)
-        return gammaln(values["precision"]) + side(first, jnp.log(y)) + side(second, jnp.log1p(-y))
+        sides = side(first, jnp.log(y)) + side(second, jnp.log1p(-y))
+        # Past this precision the terms cancel to noise, which would attract an optimiser.
+        return jnp.where(values["precision"] < 1e12, gammaln(values["precision"]) + sides, -jnp.inf)
 
     def check(self, y: np.ndarray, size: np.ndarray) -> None:
         require((y > 0) & (y < 1), y, "strictly between 0 and 1 under the beta likelihood")

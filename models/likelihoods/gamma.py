@@ -6,12 +6,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
-from jax.scipy.special import gammaln
 from scipy import special
 
 from ..hyperparameters import Hyper, Values, log_normal
 from ..runtime import Array
-from .base import Likelihood, PseudoData, require
+from .base import Likelihood, PseudoData, require, stirling_error
 from .links import log
 
 
@@ -39,8 +38,8 @@ class Gamma(Likelihood):
 
     def log_density(self, eta: Array, y: Array, size: Array, values: Values) -> Array:
         shape, excess = values["shape"], jnp.log(y) - eta
-        constant = shape * (jnp.log(shape) - 1) - gammaln(shape) - jnp.log(y)
-        return constant + shape * (1 + excess - jnp.exp(jnp.minimum(excess, 300.0)))
+        constant = jnp.log(shape / (2 * np.pi)) / 2 - stirling_error(shape) - jnp.log(y)
+        return constant + shape * (excess - jnp.expm1(jnp.minimum(excess, 300.0)))
 
     def check(self, y: np.ndarray, size: np.ndarray) -> None:
         require(y > 0, y, "above 0 under the gamma likelihood")

@@ -11,7 +11,7 @@ from scipy import special
 
 from ..hyperparameters import Hyper, Values
 from ..runtime import Array
-from .base import PseudoData
+from .base import PseudoData, stirling_error
 from .poisson import Poisson
 
 
@@ -60,8 +60,6 @@ class NegativeBinomial(Poisson):
 
 
 def _log_rising(shape: Array, y: Array) -> Array:
-    """log(Γ(shape + y) / Γ(shape) / shape^y), by Stirling's series where the terms would cancel."""
-    is_large = shape > 300
-    small, large = jnp.where(is_large, 300.0, shape), jnp.where(is_large, shape, 300.0)
-    series = (large + y - 0.5) * jnp.log1p(y / large) - y + (1 / (large + y) - 1 / large) / 12
-    return jnp.where(is_large, series, gammaln(small + y) - gammaln(small) - y * jnp.log(small))
+    """log(Γ(shape + y) / Γ(shape) / shape^y), which keeps its digits however large the shape."""
+    errors = stirling_error(shape + y) - stirling_error(shape)
+    return (shape + y - 0.5) * jnp.log1p(y / shape) - y + errors
