@@ -47,6 +47,10 @@ class Subject(Protocol):
     @property
     def labels(self) -> Labels: ...
 
+    @property
+    def constants(self) -> set[str]:
+        """The parameters that are fixed."""
+
     def posterior(self, records: Records) -> Records:
         """The variables that the user sees."""
 
@@ -104,7 +108,7 @@ def sample(run: Run, subject: Subject, settings: Settings, aims: Aims | None = N
         posterior = subject.posterior(records)
         if not settings.checked:
             return Sampled(posterior, {}, run.name, Verdict(()), warmup)
-        convergence = Convergence.of(posterior, subject.labels)
+        convergence = Convergence.of(posterior, subject.labels, subject.constants)
         shortfall, done = convergence.shortfall(target), _length(records) * thin
         cap = int(np.clip(MAX_NOMINAL_SECONDS / run.cost, 2000, MAX_TRANSITIONS))
         diverges = np.mean(records.get("diverging", 0.0)) > MAX_DIVERGENT_SHARE

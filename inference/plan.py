@@ -18,7 +18,7 @@ def plan(
     structure = tuple(map(type, model.terms))
     if any(isinstance(term, Coefficients) and term.has_named_priors for term in model.terms):
         return Plan(model, rows, labels)
-    if structure == (Coefficients,) and model.likelihood.is_gaussian and summary is not None:
+    if structure == (Coefficients,) and summary is not None and LinearPlan.suits(model):
         return LinearPlan(model, rows, labels, summary)
     if structure == (GaussianProcess,):
         return ProcessPlan(model, rows, labels, approximation)

@@ -52,7 +52,7 @@ class SquareRoot(dist.Distribution):
 
     @constraints.dependent_property(is_discrete=False, event_dim=0)
     def support(self) -> constraints.Constraint:
-        low, high = _bounds(self.square)
+        low, high = bounds(self.square)
         if high is None:
             return constraints.greater_than(low**0.5)
         return constraints.interval(low**0.5, high**0.5)
@@ -79,7 +79,7 @@ class TextbookPrior:
         raise NotImplementedError
 
 
-def _bounds(prior: dist.Distribution) -> tuple[Any, Any]:
+def bounds(prior: dist.Distribution) -> tuple[Any, Any]:
     support = getattr(prior.support, "base_constraint", prior.support)
     return getattr(support, "lower_bound", None), getattr(support, "upper_bound", None)
 
@@ -122,7 +122,7 @@ def _inferred(name: str, prior: Any, shape: tuple[int, ...], positive: bool) -> 
     square = prior.square if isinstance(prior, SquareRoot) else prior
     if square.support.is_discrete:
         raise InputError(f"The prior on {name} must be continuous, not {describe(square)}.")
-    low = _bounds(square)[0]
+    low = bounds(square)[0]
     if (positive or square is not prior) and (low is None or np.any(np.asarray(low) < 0)):
         raise InputError(
             f"{name} is positive, but its prior {describe(square)} allows negative values. "
@@ -221,6 +221,8 @@ def describe(hyper: Hyper) -> str:
         return f"OnSquare({describe(core.square)})"
     if isinstance(core, dist.FoldedDistribution):
         return f"|{describe(core.base_dist)}|"
+    if parts := getattr(core, "parts", None):
+        return f"[{', '.join(map(describe, parts))}]"
     wrapped = [] if core.arg_constraints and not hasattr(core, "low") else ["base_dist"]
     parameters = (
         f"{name}={describe(getattr(core, name))}"

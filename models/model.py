@@ -1,5 +1,6 @@
 """The one model: eta is a sum of terms, and y follows a likelihood given eta."""
 
+from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
@@ -10,8 +11,18 @@ import numpyro
 from numpyro import handlers
 
 from .columns import Columns, Observed
-from .hyperparameters import Hyper, Hyperparameter, Values, describe_all, draw, is_inferred
+from .errors import InputError
+from .hyperparameters import (
+    Hyper,
+    Hyperparameter,
+    Values,
+    describe_all,
+    draw,
+    is_inferred,
+    require_densities,
+)
 from .likelihoods import Likelihood
+from .priors.named import NamedPriors
 from .runtime import Array, namespace
 
 if TYPE_CHECKING:
@@ -50,6 +61,14 @@ class Term:
 
     def hyperparameters(self) -> dict[str, Hyperparameter]:
         raise NotImplementedError
+
+    def with_priors(self, named: NamedPriors, columns: Columns) -> "Term":
+        """With those of the user's priors that name its parameters."""
+        return self
+
+    def constants(self, labels: Labels) -> list[str]:
+        """Its rows of the summary that are fixed, so that no chain should move them."""
+        return []
 
     def derived(self, values: Values) -> Values:
         """Its rows, along the last axis, of variables that terms share, such as `sd`."""
@@ -174,6 +193,21 @@ class Model:
     @property
     def title(self) -> str:
         return self.terms[0].title(self.likelihood)
+
+    def with_priors(self, stated: Mapping[str, Hyper], columns: Columns) -> "Model":
+        """With the user's `priors=` for its terms. Those of the likelihood are in it already."""
+        if not stated:
+            return self
+        require_densities(dict(stated))
+        if "intercept" in stated and self.likelihood.absorbs_intercept:
+            raise InputError(f"The {self.likelihood.name} likelihood has no intercept for a prior.")
+        named = NamedPriors(stated, self.likelihood.parameters)
+        terms = tuple(term.with_priors(named, columns) for term in self.terms)
+        named.require_known()
+        return replace(self, terms=terms)
+
+    def constants(self, labels: Labels) -> set[str]:
+        return {row for term in self.terms for row in term.constants(labels)}
 
     def without_flat_priors(self) -> "Model":
         return replace(self, terms=tuple(term.without_flat_priors() for term in self.terms))

@@ -100,6 +100,10 @@ class Reparameterized(dist.Distribution):
         self._image = Image(coordinates, shape)
         super().__init__(event_shape=shape, validate_args=False)
 
+    @property
+    def coordinates(self) -> Coordinates:
+        return self._image.coordinates
+
     @constraints.dependent_property(is_discrete=False)
     def support(self) -> constraints.Constraint:
         return self._image

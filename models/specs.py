@@ -17,9 +17,11 @@ from .likelihoods import LIKELIHOODS, Likelihood
 from .model import Model
 from .priors import PRIORS, CoefficientPrior, Gaussian, Jeffreys, Units, Weak
 from .priors.base import WEAK_SD
+from .priors.named import checked_priors, is_number
 from .terms.blocks import Setting, bound_terms
 from .terms.coefficient_priors import bound_coefficients, centred_rows, constant_columns
 from .terms.gaussian_process import GaussianProcess
+from .terms.named_coefficients import is_coefficient
 
 # Under the default prior, an exact fit holds sigma near this share of sd(y).
 NOISE_FLOOR = 1e-9
@@ -38,6 +40,7 @@ class Spec:
     sigma: Hyper
     intercept: bool = True
     approximation: str = "auto"
+    priors: Any = None
 
     @property
     def streams(self) -> bool:
@@ -65,11 +68,17 @@ class Spec:
         if not isinstance(likelihood, Likelihood):
             known = ", ".join(map(repr, LIKELIHOODS))
             raise InputError(f"likelihood must be one of {known}, not {likelihood!r}.")
+        priors = checked_priors(self.priors)
+        for name in [name for name in likelihood.parameters if name in priors]:
+            if getattr(likelihood, name) is not None:
+                raise InputError(f"State {name} in priors or in the likelihood, not both.")
+            likelihood = replace(likelihood, **{name: priors.pop(name)})
+        object.__setattr__(self, "priors", priors)
         if self.sigma is not None and not likelihood.has_sigma:
             raise InputError(f"The {likelihood.name} likelihood has no sigma. Leave it out.")
         if (own := getattr(likelihood, "sigma", None)) is not None:
             if self.sigma is not None:
-                raise InputError("State sigma in the model or in its likelihood, not both.")
+                raise InputError("State sigma once: in the model, its priors or its likelihood.")
             object.__setattr__(self, "sigma", own)
             likelihood = replace(likelihood, sigma=None)  # type: ignore[call-arg]
         object.__setattr__(self, "likelihood", likelihood)
@@ -88,6 +97,8 @@ class Linear(Spec):
             from `priorly.priors`. The default is "weak" if rows outnumber coefficients, and
             otherwise "gaussian".
         likelihood: a name such as "bernoulli", or an object from `priorly.likelihoods`.
+        priors: literal priors in the data's units, keyed by the summary's rows or by a variable's
+            name: numbers, NumPyro distributions or `priors.Flat()`.
         sigma: a number, a prior, or None for an exponential prior whose mean is sd(y).
         intercept: whether there is one. Its prior is flat under Gaussian noise, and otherwise weak.
         standardize: whether the prior acts on standardised inputs. Unless this is given, a default
@@ -100,6 +111,7 @@ class Linear(Spec):
     prior: CoefficientPrior | str | None = None
     _: KW_ONLY
     likelihood: Any = "gaussian"
+    priors: Any = None
     sigma: Hyper = None
     intercept: bool = True
     standardize: bool | None = None
@@ -116,16 +128,18 @@ class Linear(Spec):
         if not isinstance(self.intercept, bool | np.bool_):
             raise InputError(
                 "intercept must be True or False. To give it a prior of your own, pass "
-                "intercept=False and add a column of ones."
+                "priors={'intercept': ...}."
             )
         names = self.unpenalized
         names = (names,) if isinstance(names, str | int) else tuple(names)
         object.__setattr__(self, "unpenalized", names)
         self._choose_likelihood()
+        if "coef" in self.priors and self.prior is not None:
+            raise InputError("Give every coefficient's prior as `prior` or in `priors`, not both.")
 
     @property
     def streams(self) -> bool:
-        return self.likelihood.is_gaussian
+        return self.likelihood.is_gaussian and not any(map(is_coefficient, self.priors))
 
     def summary_of(self, rows: Observed) -> Summary:
         """Its response is on the scale of eta."""
@@ -137,8 +151,12 @@ class Linear(Spec):
         return Summary.of(rows.X, standard / (standard.std() or 1.0), weights)
 
     def without_priors(self) -> Self:
-        sigma = Jeffreys() if self.streams and self.sigma is None else self.sigma
-        return replace(self, prior="flat", sigma=sigma, unpenalized=())
+        sigma = Jeffreys() if self.likelihood.is_gaussian and self.sigma is None else self.sigma
+        fixed = {
+            k: v for k, v in self.priors.items() if is_number(v) and k not in ("scale", "ratio")
+        }
+        prior = None if "coef" in fixed else "flat"
+        return replace(self, prior=prior, priors=fixed, sigma=sigma, unpenalized=())
 
     def bind(
         self, columns: Columns, rows: Observed, summary: Summary | None
@@ -151,7 +169,7 @@ class Linear(Spec):
         likelihood, notes = self.likelihood, constant_columns(columns, summary)
         spread = float(np.linalg.norm(centred_rows(summary, columns.intercept)[:, -1]))
         intercept_prior = root_weight = None
-        if not self.streams:
+        if not likelihood.is_gaussian:
             centre, typical = (
                 (0.0, 1.0) if rows.y is None else likelihood.typical(rows.y, rows.size, rows.counts)
             )
@@ -176,7 +194,7 @@ class Linear(Spec):
         )
         term = term if has_intercept else replace(term, intercept=None)
         others = bound_terms(columns.blocks, Setting(rows, likelihood, spread or 1.0))
-        return Model((term, *others), likelihood), notes
+        return Model((term, *others), likelihood).with_priors(self.priors, columns), notes
 
     def _bound_likelihood(self, likelihood: Likelihood, noise: float, rows: int) -> Likelihood:
         if self.sigma is not None or not likelihood.has_sigma:
@@ -187,7 +205,7 @@ class Linear(Spec):
                 "Fix it, as in Linear(sigma=1.0), or add rows that differ."
             )
         bound = likelihood.bound(dist.Exponential(np.float64(1 / noise), validate_args=False))
-        return replace(bound, _noise_floor=NOISE_FLOOR * noise) if self.streams else bound  # type: ignore[call-arg]
+        return replace(bound, _noise_floor=NOISE_FLOOR * noise) if bound.is_gaussian else bound  # type: ignore[call-arg]
 
 
 @dataclass(frozen=True, eq=False)
@@ -196,6 +214,8 @@ class GP(Spec):
 
     Args:
         kernel: from `priorly.kernels`. The default is Matérn 5/2 with a lengthscale for each input.
+        priors: literal priors in the data's units, keyed by the summary's rows or by a variable's
+            name: numbers, NumPyro distributions or `priors.Flat()`.
         sigma: the noise's sd, or its scale under the Student-t likelihood.
         mean: the constant mean of f.
         likelihood: a name such as "bernoulli", or an object from `priorly.likelihoods`.
@@ -210,6 +230,7 @@ class GP(Spec):
     sigma: Hyper = None
     mean: Hyper = None
     likelihood: Any = "gaussian"
+    priors: Any = None
     approximation: str = "auto"
 
     def __post_init__(self) -> None:
@@ -243,7 +264,9 @@ class GP(Spec):
         mean = resolve("mean", usual_mean if self.mean is None else self.mean, positive=False)
         sigma = log_normal(0.3 * (spread or 1.0) * np.sqrt(np.median(rows.size)), 1.25)
         likelihood = likelihood.bound(sigma if self.sigma is None else self.sigma)
-        model = Model((GaussianProcess(kernel, mean),), likelihood)
+        model = Model((GaussianProcess(kernel, mean),), likelihood).with_priors(
+            self.priors, columns
+        )
         _require_proper(model)
         return model, constant_inputs(columns, rows.X)
 

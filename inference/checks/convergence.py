@@ -1,7 +1,7 @@
 """Whether the chains have converged: ArviZ's rank R-hat, effective sample sizes and BFMI."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -93,10 +93,10 @@ class Convergence(NamedTuple):
     stuck: np.ndarray
 
     @classmethod
-    def of(cls, draws: Records, labels: Labels) -> "Convergence":
+    def of(cls, draws: Records, labels: Labels, constants: Container[str] = ()) -> "Convergence":
         names, values = by_parameter(draws, labels)
         # A parameter that cannot be estimated is reported as exactly zero.
-        estimated = values.any(axis=(1, 2))
+        estimated = values.any(axis=(1, 2)) & np.array([name not in constants for name in names])
         if not estimated.all():
             names, values = np.array(names)[estimated].tolist(), values[estimated]
         stuck = ~(np.ptp(values, axis=2) > 0).all(axis=1) | ~np.isfinite(values).all(axis=(1, 2))

@@ -81,6 +81,10 @@ class Plan:
         self.model, self.rows, self.labels = model, rows, labels
 
     @property
+    def constants(self) -> set[str]:
+        return self.model.constants(self.labels)
+
+    @property
     def _gradient_cost(self) -> float:
         count = len(self.rows.X)
         dense = 1e-10 * count**3 * len(self.model.row_variables)

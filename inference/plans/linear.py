@@ -87,6 +87,11 @@ class LinearPlan(Plan):
         elliptical = ("elliptical",) * (prior.local() is None)
         self.samplers = (*gibbs, "nuts", *elliptical, *("exact",) * prior.is_gaussian)
 
+    @staticmethod
+    def suits(model: Model) -> bool:
+        intercept = cast(Coefficients, model.terms[0]).intercept
+        return model.likelihood.is_gaussian and (intercept is None or intercept.prior is None)
+
     @cached_property
     def problem(self) -> Compressed:
         return Compressed.of(self.term, self._likelihood, self._summary, self.labels["coef"])

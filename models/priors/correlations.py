@@ -9,7 +9,11 @@ import numpy as np
 import numpyro.distributions as dist
 from numpyro.distributions import constraints
 
+from ..errors import InputError
+from ..hyperparameters import Hyper, bounds, resolve
 from ..runtime import Array, namespace
+from .named import NamedPriors
+from .textbook import Flat
 
 
 def pairs(size: int) -> list[tuple[int, int]]:
@@ -54,3 +58,37 @@ def correlation_root(partial: Array, size: int) -> Array:
             left = left * xp.sqrt((1 - own) * (1 + own))
         rows.append(xp.stack([*entries, left, *[0 * left] * (size - row - 1)], axis=-1))
     return xp.stack(rows, axis=-2)
+
+
+def stated_correlations(rows: list[str], size: int, named: NamedPriors) -> Hyper:
+    """The prior on the partial correlations that `named` asks for, or None.
+
+    Between two effects, the partial correlation is the correlation, so it takes any prior.
+    """
+    if not rows:
+        return None
+    stated, name = [named.of_row("corr", row) for row in rows], f"corr[{rows[0]}]"
+    if all(each is None for each in stated):
+        return None
+    if all(each is stated[0] for each in stated):
+        if isinstance(stated[0], dist.LKJ | dist.LKJCholesky):
+            return PartialCorrelations.of_lkj(size, float(stated[0].concentration))
+        if isinstance(stated[0], Flat):
+            return PartialCorrelations.of_lkj(size, 1.0)
+    if size > 2:
+        raise InputError(
+            f"The correlations among {size} effects take one prior together, such as "
+            f"{{'corr': LKJ({size}, 2.0)}}. For none, write the term with ||."
+        )
+    prior = resolve(name, stated[0], (1,), positive=False)
+    if isinstance(prior, dist.Distribution):
+        low, high = bounds(prior)
+        is_inside = low is not None and high is not None and np.all((low >= -1) & (high <= 1))
+    else:
+        is_inside = abs(prior[0]) < 1
+    if not is_inside:
+        raise InputError(
+            f"{name} lies between -1 and 1, and so must its prior. Use one such as LKJ(2, 2.0), "
+            "or TruncatedNormal(..., low=-1, high=1)."
+        )
+    return prior

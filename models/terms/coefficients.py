@@ -24,10 +24,18 @@ from ..likelihoods import Likelihood
 from ..model import Labels, Model, Scope, Term
 from ..prediction.shares import LinearShare
 from ..priors import CoefficientPrior, Flat, Gaussian
+from ..priors.named import NamedPriors, positive_prior
 from ..process import Solver
 from ..reparameterized import Coordinates, Reparameterized
 from ..runtime import Array, map_rows, static
 from .basis import Basis, identity, last_rows, shortest_solution
+from .named_coefficients import (
+    OwnPrior,
+    real_prior,
+    supported,
+    with_named_coefficients,
+    with_own_priors,
+)
 
 
 class Scales(NamedTuple):
@@ -56,25 +64,36 @@ class Scales(NamedTuple):
 
 
 class Intercept(NamedTuple):
-    """Its `prior` is on eta at the columns' `means`, and is flat if None.
+    """Its `prior` is on eta at the columns' `means`: flat if None, and fixed if a number.
 
-    `guess` and `spread` roughly locate the posterior there.
+    A prior that the user states is on the intercept itself, so `means` is then zero, and `pivot`
+    has the real ones. `guess` and `spread` roughly locate the posterior of eta at the real means.
     """
 
     prior: Hyper
     means: Array
     guess: Array
     spread: Array
+    pivot: Array = None
+
+    @property
+    def is_fixed(self) -> bool:
+        return self.prior is not None and not is_inferred(self.prior)
 
     def sample(self, coef: Array, absorbed: bool = False) -> Array:
         """A posterior's draws lack an `absorbed` intercept, since other parameters hold it."""
         shift, prior = self.means @ coef, self.prior
+        if self.is_fixed:
+            return prior
+        guess = self.guess - (shift if self.pivot is None else self.pivot @ coef)
         site = Reparameterized(
             lambda value: jnp.zeros(()) if prior is None else prior.log_prob(value + shift),
             None
             if prior is None
             else lambda key: 0 * shift if absorbed else prior.sample(key) - shift,
-            Coordinates.scaled(self.guess - shift, self.spread),
+            Coordinates.scaled(guess, self.spread)
+            if prior is None
+            else supported(prior, guess, self.spread),
             shape=(),
         )
         return numpyro.sample("intercept", site)
@@ -99,13 +118,30 @@ class Coefficients(Term):
     flats: int = static(0)
     standardized: bool = static(False)
     correlated: bool = static(False)
-    named: tuple[Hyper, ...] = ()
+    named: tuple[OwnPrior, ...] = ()
 
     @property
     def has_named_priors(self) -> bool:
         """Whether some coefficient, or the intercept, has a prior that `prior`, `basis` and a
         normal or flat `intercept.prior` do not express. Only the plain model knows those."""
-        return bool(self.named)
+        level = None if self.intercept is None else self.intercept.prior
+        return bool(self.named) or not (level is None or type(level) is dist.Normal)
+
+    def with_priors(self, named: NamedPriors, columns: Columns) -> "Coefficients":
+        scales = {k: positive_prior(k, v, (), named) for k, v in self.scales(None).stated().items()}
+        term = replace(self, prior=replace(self.prior, **scales))  # type: ignore[type-var]
+        if self.intercept is not None and (stated := named.get("intercept")) is not None:
+            prior, (_, means, guess, spread, _) = real_prior("intercept", stated), self.intercept
+            own = Intercept(prior, 0 * means, guess, spread, means)
+            term = replace(
+                term, intercept=self.intercept._replace(prior=None) if prior is None else own
+            )
+        return with_named_coefficients(term, columns.names, named)
+
+    def constants(self, labels: Labels) -> list[str]:
+        moved = np.concatenate([self.basis.matrix.nonzero()[0], *(x.rows for x in self.named)])
+        fixed = np.setdiff1d(np.arange(len(self.centre)), moved)
+        return [f"coef[{labels['coef'][j]}]" for j in fixed]
 
     def scales(self, sigma: Hyper) -> Scales:
         return Scales(sigma, self.prior.scale, self.prior.ratio)
@@ -120,8 +156,14 @@ class Coefficients(Term):
         return intercept + scope.rows.X[:, : len(self.centre)] @ coef
 
     def _sample_coef(self, scale: Array) -> Array:
+        site = self._site(scale)
+        return numpyro.sample("coef", with_own_priors(site, self.named) if self.named else site)
+
+    def _site(self, scale: Array) -> Reparameterized:
         if not len(self.errors):
-            return self.centre
+            centre, nothing = jnp.asarray(self.centre), lambda _: jnp.zeros(())
+            fixed = Coordinates(lambda _: centre, lambda _: jnp.zeros(0), nothing, (0,))
+            return Reparameterized(nothing, lambda _: centre, fixed, centre.shape, auxiliary=True)
         echelon, penalized = self.basis.echelon, len(self.errors) - self.flats
         if (local := self.prior.local()) is not None:
             scale = scale * numpyro.sample("local", _auxiliary(local, penalized))
@@ -152,10 +194,11 @@ class Coefficients(Term):
             same = Coordinates.scaled(0.0, surplus)
             surplus = numpyro.sample("surplus", site(echelon.surplus, same, surplus.shape, True))
         outer = echelon.coordinates(self.centre, surplus)
-        return numpyro.sample("coef", site(echelon.pivots, outer, self.centre.shape, False))
+        return site(echelon.pivots, outer, self.centre.shape, False)
 
     def share(self, model: Model, draws: Values, solver: Solver | None) -> LinearShare:
-        return LinearShare.of(draws)
+        is_fixed = self.intercept is not None and self.intercept.is_fixed
+        return LinearShare.of(draws | {"intercept": self.intercept.prior} if is_fixed else draws)  # type: ignore[union-attr]
 
     def title(self, likelihood: Likelihood) -> str:
         observed = "" if likelihood.is_gaussian else f" and the {likelihood.name} likelihood"
@@ -190,7 +233,7 @@ class Coefficients(Term):
 
     def log_outermost_prior(self, draws: Values) -> Values:
         found = {}
-        if self.intercept is not None:
+        if self.intercept is not None and not self.intercept.is_fixed:
             level = {"intercept": draws["intercept"] + draws["coef"] @ self.intercept.means}
             found = log_priors({"intercept": self.intercept.prior}, level)
         scales = self.scales(1.0)
@@ -198,14 +241,24 @@ class Coefficients(Term):
             scale = np.broadcast_to(scales.at(draws)[1], len(draws["coef"]))[:, None]
             weights = self.weights_of(draws["coef"])[:, self.flats :]
             found["coef"] = map_rows(_log_density, self.prior, (weights, scale))
+        for position, (rows, prior, _) in enumerate(self.named):
+            name = f"coef {position}"
+            found |= log_priors({name: prior}, {name: draws["coef"][:, rows]})
         return found
 
     def with_flat_priors(self) -> Self:
         """For the maximum likelihood of the same columns."""
-        used = np.unique(self.basis.matrix.nonzero()[0])
-        basis = Basis(identity(len(self.centre))[:, used])
-        intercept = self.intercept and self.intercept._replace(prior=None)
-        return type(self)(Flat(), basis, 0 * self.centre, np.ones(len(used)), intercept, len(used))
+        rows = [self.basis.matrix.nonzero()[0], *(each.rows for each in self.named)]
+        used, centre, intercept = (
+            np.unique(np.concatenate(rows)),
+            self.centre.copy(),
+            self.intercept,
+        )
+        basis, centre[used] = Basis(identity(len(centre))[:, used]), 0.0
+        if intercept is not None and not intercept.is_fixed:
+            means = intercept.means if intercept.pivot is None else intercept.pivot
+            intercept = intercept._replace(prior=None, means=means, pivot=None)
+        return type(self)(Flat(), basis, centre, np.ones(len(used)), intercept, len(used))
 
     def flat_variables(self) -> list[str]:
         flat_intercept = self.intercept is not None and self.intercept.prior is None

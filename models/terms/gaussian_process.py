@@ -1,6 +1,6 @@
 """The Gaussian process term: a function of the inputs, around a constant mean."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import cast
 
 import jax
@@ -12,11 +12,12 @@ from jax.scipy.linalg import solve_triangular
 
 from .. import gaussian
 from ..columns import Columns
-from ..hyperparameters import Hyper, Hyperparameter, Role, Values
+from ..hyperparameters import Hyper, Hyperparameter, Role, Values, resolve
 from ..kernels import Kernel
 from ..likelihoods import Likelihood
 from ..model import Labels, Model, Scope, Term
 from ..prediction.process_share import ProcessShare
+from ..priors.named import NamedPriors, positive_prior
 from ..process import GPPosterior, Solver
 from ..reparameterized import Coordinates, Reparameterized
 from ..runtime import Array
@@ -39,6 +40,14 @@ class GaussianProcess(Term):
             for name in leaf.parameters
         }
         return own | {"mean": Hyperparameter(self.mean, "location")}
+
+    def with_priors(self, named: NamedPriors, columns: Columns) -> "GaussianProcess":
+        labels, usual = self.labels(columns), self.hyperparameters()
+        del usual["mean"]
+        own = {k: positive_prior(k, v.prior, labels.get(k, ()), named) for k, v in usual.items()}
+        stated = named.get("mean")
+        mean = self.mean if stated is None else resolve("mean", stated, positive=False)
+        return replace(self, kernel=self.kernel.at(own), mean=mean)
 
     def sample(self, scope: Scope) -> Array:
         kernel, mean, fitted = self.kernel.at(scope.values), scope.values["mean"], scope.fitted

@@ -1,6 +1,6 @@
 """The group term: an intercept and slopes for each level of a factor, from one population."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +12,8 @@ from ..columns import Columns
 from ..hyperparameters import Hyper, Hyperparameter, Values, describe_all, is_inferred
 from ..model import Labels, Model, Scope, Term
 from ..prediction.group_share import GroupShare
-from ..priors.correlations import correlation_root, pairs
+from ..priors.correlations import correlation_root, pairs, stated_correlations
+from ..priors.named import NamedPriors, group_sd
 from ..process import Solver
 from ..reparameterized import Coordinates, Reparameterized
 from ..runtime import Array, namespace, static
@@ -73,6 +74,23 @@ class Group(Term):
     def hyperparameters(self) -> dict[str, Hyperparameter]:
         own = {k: Hyperparameter(v) for k, v in zip(self.sd_names, self.sds, strict=True)}
         return own | ({self.partial_name: Hyperparameter(self.partial)} if self.correlated else {})
+
+    def with_priors(self, named: NamedPriors, columns: Columns) -> "Group":
+        """Stated priors are on the effects as they are reported, so those are not centred."""
+        rows = self._rows()
+        stated = [named.of_row("sd", row) for row in rows["sd"]]
+        sds = tuple(
+            usual if each is None else group_sd(f"sd[{row}]", each, self.num_levels)
+            for row, usual, each in zip(rows["sd"], self.sds, stated, strict=True)
+        )
+        partial = stated_correlations(rows["corr"], len(self.names), named)
+        is_literal = partial is not None or stated[0] is not None
+        return replace(
+            self,
+            sds=sds,
+            partial=self.partial if partial is None else partial,
+            centre=self.centre * (not is_literal),
+        )
 
     def design(self, X: Array) -> tuple[Array, Array]:
         """Each row's level, and Z. A row of no known level has a negative one."""

@@ -35,6 +35,7 @@ from priorly.models import (
     numerics,
     require_densities,
 )
+from priorly.models.terms.named_coefficients import with_stated_coefficients
 
 from ..binding import Problem, Roles, observed, some_rows
 from ..progress import progress_bar
@@ -126,7 +127,8 @@ class Fit(Predicts):
     @property
     def priors(self) -> dict[str, str]:
         """The priors in force, in words."""
-        return self.model.describe(self.problem.columns)
+        words, spec = self.model.describe(self.problem.columns), self.problem.spec
+        return words if spec is None else with_stated_coefficients(words, spec.priors)
 
     @cached_property
     def labels(self) -> Labels:
@@ -208,7 +210,7 @@ class Fit(Predicts):
 
     @cached_property
     def _convergence(self) -> pd.DataFrame:
-        found = Convergence.of(self.parameters(), {})
+        found = Convergence.of(self.parameters(), {}, self.model.constants(self.labels))
         columns = {"ess_bulk": found.ess_bulk, "ess_tail": found.ess_tail, "r_hat": found.rhat}
         return pd.DataFrame(columns, index=found.names)
 

@@ -16,21 +16,27 @@ from priorly import inference, models
 from priorly.data import Rows
 from priorly.models import DescribedOnly, InputError, describe, kernels, likelihoods, priors
 from priorly.models.priors.correlations import PartialCorrelations
+from priorly.models.priors.named import Stacked
+from priorly.models.terms.named_coefficients import OwnPrior
 
 Arrays = dict[str, np.ndarray]
 
 # A field is named in the file as its attribute is, or as "name=attribute".
 _KERNEL = "lengthscale amplitude shared columns name groups=_groups prefix=_prefix"
 _PARTS: dict[str, tuple[type, str]] = {
-    "linear spec": (models.Linear, "prior likelihood sigma intercept standardize unpenalized"),
-    "gp spec": (models.GP, "kernel sigma mean likelihood approximation"),
+    "linear spec": (
+        models.Linear,
+        "prior likelihood sigma intercept standardize unpenalized priors",
+    ),
+    "gp spec": (models.GP, "kernel sigma mean likelihood approximation priors"),
     "model": (models.Model, "terms likelihood"),
     "coefficients": (
         models.Coefficients,
-        "prior basis centre errors intercept flats standardized correlated",
+        "prior basis centre errors intercept flats standardized correlated named",
     ),
     "basis": (models.Basis, "matrix"),
-    "intercept": (models.Intercept, "prior means guess spread"),
+    "intercept": (models.Intercept, "prior means guess spread pivot"),
+    "own prior": (OwnPrior, "rows prior errors"),
     "group": (
         models.Group,
         "sds partial centre information name prefix index columns names intercept num_levels",
@@ -86,16 +92,20 @@ _DISTRIBUTIONS: dict[Any, tuple[str, ...]] = {
     dist.HalfCauchy: ("scale",),
     dist.HalfNormal: ("scale",),
     dist.InverseGamma: ("concentration", "rate"),
+    dist.LKJ: ("dimension", "concentration"),
+    dist.LKJCholesky: ("dimension", "concentration"),
     dist.Laplace: ("loc", "scale"),
     dist.LeftTruncatedDistribution: ("base_dist", "low"),
     dist.LogNormal: ("loc", "scale"),
     dist.LogUniform: ("low", "high"),
+    dist.MultivariateNormal: ("loc", "scale_tril"),
     dist.Normal: ("loc", "scale"),
     dist.Pareto: ("scale", "alpha"),
     dist.StudentT: ("df", "loc", "scale"),
     dist.TwoSidedTruncatedDistribution: ("base_dist", "low", "high"),
     dist.Uniform: ("low", "high"),
     dist.Weibull: ("scale", "concentration"),
+    Stacked: ("parts",),
     PartialCorrelations: ("concentration",),
     likelihoods.Ordered: ("each", "count"),
     likelihoods.Spread: ("scale", "count"),
