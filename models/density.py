@@ -32,9 +32,7 @@ class Density:
         return self._traced(position, [])[1:]
 
     def dimension(self) -> int:
-        sizes: list[int] = []
-        jax.eval_shape(compiled(lambda own: own._traced(None, sizes)), self)
-        return sum(sizes)
+        return len(_origin.eval_shape(self))  # type: ignore[attr-defined]
 
     def _traced(self, position: Array | None, sizes: list[int]) -> tuple:
         log_jacobians = []
@@ -62,6 +60,14 @@ class Density:
 
     def values(self, position: Array) -> dict[str, Array]:
         return self.evaluate(position)[1]
+
+
+@compiled
+def _origin(density: Density) -> Array:
+    """Only its shape is wanted, which JAX remembers."""
+    sizes: list[int] = []
+    density._traced(None, sizes)
+    return jnp.zeros(sum(sizes))
 
 
 def _is_unknown(site: dict) -> bool:

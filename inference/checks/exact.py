@@ -69,7 +69,7 @@ def check_quantiles(
     return _worst(f"error against {method}", errors, tested, f"miss the {method}")
 
 
-def _score(plain: Density, values: dict[str, Any]) -> tuple[dict, dict]:
+def plain_score(plain: Density, values: dict[str, Any]) -> tuple[dict, dict]:
     # NumPyro's own transforms, so that a wrong Jacobian of ours cannot cancel.
     arguments = (plain.problem,)
     with handlers.block():
@@ -104,10 +104,15 @@ def check_scores(plain: Density, draws: Records, labels: Labels, cost: float = 0
     These hold for every model, but they cannot see a mode that was missed. Each g fades in the
     tails, whose rare, large terms would raise false alarms.
     """
-    free, scores = map_draws(_score, plain, draws, cost)
+    free, scores = map_draws(plain_score, plain, draws, cost)
+    return check_identities(free, scores, labels)
+
+
+def check_identities(positions: Records, gradients: Records, labels: Labels) -> Check:
+    """`check_scores`, from each site's unconstrained draws and the log density's gradients."""
     # A site whose coordinates are fewer than its values cannot name them.
-    labels = {k: v for k, v in labels.items() if k in free and free[k][0, 0].size == len(v)}
-    (names, free), (_, scores) = by_parameter(free, labels), by_parameter(scores, labels)
+    labels = {k: v for k, v in labels.items() if k in positions and positions[k][0, 0].size == len(v)}
+    (names, free), (_, scores) = by_parameter(positions, labels), by_parameter(gradients, labels)
     parts, overall = [], 0.0
     for block in row_blocks(len(names), _AT_ONCE):
         z = free[block] - free[block].mean(axis=(1, 2), keepdims=True)

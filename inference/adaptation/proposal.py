@@ -1,0 +1,134 @@
+"""One Student-t that resembles a posterior, tuned by importance sampling from its mode.
+
+Cappé, Douc, Guillin, Marin and Robert, "Adaptive importance sampling in general mixture classes".
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg, special
+
+from priorly.models import Values
+
+from ..targets.tabular import BATCH, Surface
+
+FREEDOMS = (60.0, 20.0, 10.0, 6.0, 4.0)
+# In sds: where each coordinate's tails are compared with the proposal's.
+_REACHES = np.array([-8.0, -5.0, -3.0, 3.0, 5.0, 8.0])
+_GOOD_ENOUGH = 0.8
+
+
+class Proposal(NamedTuple):
+    mean: np.ndarray
+    root: np.ndarray  # lower triangular
+    freedom: float = FREEDOMS[0]
+
+    @classmethod
+    def of(cls, mean: np.ndarray, any_root: np.ndarray) -> "Proposal":
+        return cls(mean, np.linalg.qr(any_root.T, mode="r").T)
+
+    def log_density(self, white: np.ndarray) -> np.ndarray:
+        size, freedom = len(self.mean), self.freedom
+        constant = special.gammaln((freedom + size) / 2) - special.gammaln(freedom / 2)
+        constant -= size / 2 * np.log(freedom * np.pi) + np.log(abs(self.root.diagonal())).sum()
+        squares = np.einsum("ij,ij->i", white, white)
+        return constant - (freedom + size) / 2 * np.log1p(squares / freedom)
+
+    def white(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        widths = np.sqrt(self.freedom / rng.chisquare(self.freedom, (count, 1)))
+        return widths * rng.standard_normal((count, len(self.mean)))
+
+    def positions(self, white: np.ndarray) -> np.ndarray:
+        return self.mean + white @ self.root.T
+
+
+class Trial(NamedTuple):
+    """Draws from a proposal, scored. `freedoms` are those whose tails cover the posterior's."""
+
+    proposal: Proposal
+    white: np.ndarray
+    log_weights: np.ndarray
+    values: Values
+    freedoms: tuple[float, ...]
+
+    @classmethod
+    def of(
+        cls, surface: Surface, proposal: Proposal, rng: np.random.Generator, count: int
+    ) -> "Trial":
+        """Of at least `count` draws."""
+        axes = proposal.root / np.linalg.norm(proposal.root, axis=1, keepdims=True)
+        probes = np.vstack([*(_REACHES[:, None, None] * axes), 0 * axes[:1]])
+        count += -(count + len(probes)) % BATCH
+        white = proposal.white(rng, count)
+        heights, values = surface.at(proposal.positions(np.vstack([white, probes])))
+        heights = np.where(np.isfinite(heights), heights, -np.inf)
+        with np.errstate(invalid="ignore"):
+            drops = heights[-1] - heights[count:-1].reshape(len(_REACHES), -1).max(axis=1)
+        covering = tuple(each for each in FREEDOMS if _covers(each, drops))
+        return cls(proposal, white, heights[:count] - proposal.log_density(white), values, covering)
+
+    @property
+    def efficiency(self) -> float:
+        """The importance weights' effective share of the draws."""
+        return _efficiency(self.log_weights)
+
+    @property
+    def merit(self) -> float:
+        """Weights say little about tails that the proposal seldom reaches."""
+        return self.efficiency * (1.0 if self.proposal.freedom in self.freedoms else 0.1)
+
+    def refitted(self) -> Proposal:
+        # Tempering keeps the step to what the draws can show.
+        powers = 0.7 ** np.arange(20)
+        power = next((p for p in powers if _efficiency(p * self.log_weights) > 0.25), powers[-1])
+        weights, old = special.softmax(power * self.log_weights), self.proposal
+        effective, size = 1 / (weights @ weights), len(old.mean)
+        mean = weights @ self.white
+        change = (self.white - mean).T * weights @ (self.white - mean) - np.eye(size)
+        own = np.diagonal(change)
+        across = _shrunk(change - np.diag(own), size * (size - 1) / effective)
+        own = own.mean() + _shrunk(own - own.mean(), 2 * (size - 1) / effective)
+        values, vectors = np.linalg.eigh(np.diag(1 + own) + across)
+        root = np.linalg.cholesky(vectors * np.maximum(values, 0.1) @ vectors.T)
+        mean = _shrunk(mean, size / effective)
+        white = linalg.solve_triangular(root, (self.white - mean).T, lower=True).T
+        # The weights' second moment under each candidate, estimated from these draws.
+        log_terms = 2 * self.log_weights + old.log_density(self.white)
+        candidates = [
+            Proposal(old.positions(mean), old.root @ root, freedom)
+            for freedom in self.freedoms or FREEDOMS[-1:]
+        ]
+        return min(candidates, key=lambda new: special.logsumexp(log_terms - new.log_density(white)))
+
+
+def _covers(freedom: float, drops: np.ndarray) -> bool:
+    """Whether it has a tenth of the posterior's density wherever that is not negligible."""
+    own = (freedom + 1) / 2 * np.log1p(_REACHES**2 / freedom)
+    return bool(np.all((drops > 10) | (own - drops < np.log(10))))
+
+
+def _efficiency(log_weights: np.ndarray) -> float:
+    if not np.isfinite(log_weights.max()):
+        return 0.0
+    weights = np.exp(log_weights - log_weights.max())
+    return float(weights.mean() ** 2 / np.mean(weights**2))
+
+
+def _shrunk(estimate: np.ndarray, squared_error: float) -> np.ndarray:
+    """Towards zero, as James and Stein would."""
+    return estimate * max(1 - squared_error / (np.sum(estimate**2) + 1e-300), 0.0)
+
+
+def tuned(surface: Surface, first: Proposal, rng: np.random.Generator, rounds: int) -> Trial:
+    """The best of up to `rounds` proposals, each judged on draws that did not shape it."""
+    best = trial = Trial.of(surface, first, rng, 200)
+    for done in range(1, rounds):
+        if best.merit > _GOOD_ENOUGH or not trial.efficiency:
+            break
+        trial = Trial.of(surface, trial.refitted(), rng, max(700, 25 * len(first.mean)))
+        has_stalled = done > 1 and trial.merit < 1.15 * best.merit
+        # The first trial is too short to be trusted unless it is good.
+        best = trial if done == 1 or trial.merit > best.merit else best
+        if has_stalled and (done > 2 or best.merit > 0.4):
+            break
+    return best

@@ -1,0 +1,190 @@
+"""Coefficients under any likelihood: proposals from the mode, scored together in one pass."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import cast
+
+import jax
+import numpy as np
+import numpyro.distributions as dist
+
+from priorly.models import (
+    Array,
+    Coefficients,
+    Density,
+    InputError,
+    Labels,
+    Model,
+    Values,
+    padded_size,
+    plain_model,
+    priors,
+)
+
+from ..adaptation.mixture import Component
+from ..adaptation.newton import Summit, find_summit, has_rival
+from ..adaptation.proposal import Proposal, Trial, tuned
+from ..chains import Records
+from ..checks.exact import site_draws
+from ..checks.propriety import require_proper_coefficients
+from ..checks.tabular import check_table_scores
+from ..checks.verdict import Check
+from ..driver import Run, Sampled, sample
+from ..options import NUTS, Auto, Elliptical, Metropolis, Settings
+from ..passes import Table, padded
+from ..runs.density import DensityRun, Landscape
+from ..runs.independence import IndependenceRun
+from ..targets.tabular import PlainTarget, Surface, log_likelihoods, prior_density
+from .base import Estimate, Plan
+from .penalized import penalized_estimate
+
+MAX_PARAMETERS = 300
+# Below this efficiency of the importance weights, Hamiltonian steps are quicker and safer.
+_LEAST_MERIT = 0.3
+_LEAST_STREAMED_MERIT = 0.15
+_IN_MEMORY = "Read the table into memory, as with pandas.read_parquet, and fit that."
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class _Rounded(priors.ScaledPrior):
+    """A Gaussian with another prior's sd. Newton's method would stall at the Laplace's kink."""
+
+    sd: Array = 1.0  # type: ignore[misc]
+
+    def unit(self) -> dist.Distribution:
+        return dist.Normal(0.0, self.sd, validate_args=False)
+
+
+class GeneralizedPlan(Plan):
+    """Its positions are the plain model's own unconstrained coordinates."""
+
+    def __init__(self, model: Model, table: Table, labels: Labels) -> None:
+        super().__init__(model, table.rows, labels)
+        self._table, self.term = table, cast(Coefficients, model.terms[0])
+        self._size = len(self.term.errors) + len(model.inferred())
+        # Local scales make a funnel for each coefficient, which no one Gaussian resembles.
+        self._has_mode = self.term.prior.local() is None and self._size <= MAX_PARAMETERS
+        self.samplers = ("nuts", *("metropolis", "elliptical") * self._has_mode)
+
+    def _surface(self, model: Model) -> Surface:
+        return Surface(model, prior_density(model, self.rows), self._table)
+
+    @property
+    def density(self) -> Density:
+        return Density(plain_model, (self.model, padded(self.rows, padded_size(len(self.rows.X)))))
+
+    def sample(self, settings: Settings) -> Sampled:
+        settings.require_one_of(self.samplers, "this model")
+        sampler, rng = settings.sampler, np.random.default_rng(settings.seed)
+        if not self._table.is_held:
+            return sample(self._streamed_run(settings, rng), self, settings)
+        may_change = isinstance(sampler, Auto | NUTS)
+        # With a learned scale and few rows a column, the mode lies far from the posterior's mass.
+        is_wide = self.term.scales(None).inferred() and 2 * self._size > self._table.num_rows
+        if not self._has_mode or (is_wide and may_change):
+            return super().sample(settings)
+        self._require_proper()
+        settings.progress("Finding the mode", 0.0)
+        summit = self._summit
+        if may_change and (summit is None or not summit.converged or self._has_rival(summit, rng)):
+            return super().sample(settings)
+        if summit is None:
+            raise InputError("The posterior density is not finite. Check the priors' units.")
+        run = self._run(summit, settings, rng)
+        sampled = sample(run, self, settings)
+        is_own_choice = may_change and sampled.sampler == NUTS.name and not settings.num_samples
+        return super().sample(settings) if is_own_choice and not sampled.verdict else sampled
+
+    def _trial(self, summit: Summit, rng: np.random.Generator, rounds: int) -> Trial:
+        first = Proposal.of(summit.position + summit.step * summit.converged, summit.root)
+        return tuned(self._surface(self.model), first, rng, rounds)
+
+    def _run(self, summit: Summit, settings: Settings, rng: np.random.Generator) -> Run:
+        sampler, trial = settings.sampler, self._trial(summit, rng, 6)
+        mean, root = trial.proposal[:2] if trial.efficiency > 0.05 else (summit.position, summit.root)
+        shape = [Component(1.0, mean, root @ root.T)]
+        local = NUTS() if isinstance(sampler, Auto) else sampler
+
+        def local_run() -> Run:
+            landscape = Landscape(PlainTarget(self.density), shape, self._gradient_cost)
+            return DensityRun(landscape, local, settings.num_chains, rng)
+
+        if isinstance(sampler, Metropolis):
+            return self._independence_run(trial, settings, rng)
+        if isinstance(sampler, Auto) and trial.merit >= _LEAST_MERIT:
+            return self._independence_run(trial, settings, rng, fallback=local_run)
+        return local_run()
+
+    def _independence_run(
+        self, trial: Trial, settings: Settings, rng: np.random.Generator, fallback: Callable[[], Run] | None = None
+    ) -> Run:
+        cost = 1e-6 + self._table.num_rows * (3e-9 + 4e-11 * self._size)
+        surface = self._surface(self.model)
+        return IndependenceRun(surface, trial, cost, settings.num_chains, rng, fallback)
+
+    def _streamed_run(self, settings: Settings, rng: np.random.Generator) -> Run:
+        def refuse(cause: str) -> InputError:
+            return InputError(f"This table is streamed, and {cause}. {_IN_MEMORY}")
+
+        if self.term.prior.local() is not None:
+            raise refuse(f"the {self.term.prior.name} prior needs its rows at every step")
+        if not self._has_mode:
+            raise refuse(f"its {self._size:,} parameters exceed the limit of {MAX_PARAMETERS}")
+        if isinstance(settings.sampler, NUTS | Elliptical):
+            raise refuse(f"the {settings.sampler.name!r} sampler needs its rows at every step")
+        self._require_proper()
+        if (summit := self._summit) is None or not summit.converged:
+            raise refuse("Newton's method found no mode to propose from")
+        if self._has_rival(summit, rng):
+            raise refuse("its posterior has more than one mode")
+        trial = self._trial(summit, rng, 4)
+        if trial.merit < _LEAST_STREAMED_MERIT:
+            raise refuse(
+                "its posterior is too far from Gaussian for independent proposals, as when a rare "
+                "category separates the responses and its prior is wide"
+            )
+        return self._independence_run(trial, settings, rng)
+
+    def _require_proper(self) -> None:
+        """Rows that rule out a separation rule it out among any more, so a few are tried first."""
+        if not self.term.flats:
+            return
+        try:
+            require_proper_coefficients(self.model, self._table.sampled().rows, self.labels)
+        except InputError:
+            if self._table.is_held:
+                require_proper_coefficients(self.model, self.rows, self.labels)
+            else:
+                self.estimate(with_prior=False)
+
+    @cached_property
+    def _smooth_surface(self) -> Surface:
+        prior = self.term.prior
+        if prior.is_gaussian:
+            return self._surface(self.model)
+        rounded = _Rounded(prior.scale, ratio=prior.ratio, sd=np.float64(prior.sd))
+        terms = (replace(self.term, prior=rounded), *self.model.terms[1:])
+        return self._surface(replace(self.model, terms=terms))
+
+    @cached_property
+    def _summit(self) -> Summit | None:
+        return find_summit(self._smooth_surface)
+
+    def _has_rival(self, summit: Summit, rng: np.random.Generator) -> bool:
+        """Whether climbs from far away find another mode that matters. Outliers can make one."""
+        if self.model.likelihood.is_log_concave:
+            return False
+        return has_rival(self._smooth_surface, summit, rng)
+
+    def exact_checks(self, records: Records, sampler: str) -> list[Check]:
+        if not self._has_mode:
+            return super().exact_checks(records, sampler)
+        return [check_table_scores(self.model, self._table, site_draws(records), self.labels)]
+
+    def log_likelihood(self, draws: Values) -> np.ndarray:
+        return log_likelihoods(self.model, self._table, draws)
+
+    def estimate(self, with_prior: bool, draws: Values | None = None) -> Estimate:
+        return penalized_estimate(self, self._table, with_prior, draws)

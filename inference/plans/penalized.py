@@ -1,0 +1,215 @@
+"""The maximum likelihood and the MAP of coefficients under any likelihood.
+
+Each Newton step solves a penalised least squares problem, as in Friedman, Hastie and Tibshirani,
+"Regularization paths for generalized linear models via coordinate descent".
+"""
+
+from dataclasses import replace
+from typing import NamedTuple, cast
+
+import jax.numpy as jnp
+import numpy as np
+from scipy import linalg
+
+from priorly.models import (
+    Array,
+    Coefficients,
+    Density,
+    Hyper,
+    InputError,
+    Model,
+    Predictor,
+    Values,
+    is_inferred,
+    map_rows,
+    require_densities,
+)
+from priorly.models.compression import triangular_factor
+from priorly.models.hyperparameters import draw
+from priorly.models.priors import CoefficientPrior
+from priorly.models.terms.basis import dense
+
+from ..adaptation.newton import Summit, ascend, covariance_root, newton_step
+from ..checks.verdict import Verdict
+from ..options import Settings
+from ..passes import Table
+from ..targets.tabular import Quadratic, Surface
+from .base import Estimate, Plan
+
+MAX_WEIGHTS = 1000
+
+
+def _sample_each(priors: dict[str, Hyper]) -> None:
+    for name, prior in priors.items():
+        draw(name, prior)
+
+
+class _Weights(NamedTuple):
+    """A chart with no prior: the likelihood's `free` parameters, eta at the columns' `means` if
+    there is an intercept, and then the weights. The other hyperparameters are `held`."""
+
+    free: Density
+    held: Values
+    means: Array | None
+    centre: Array
+    basis: Array
+
+    def evaluate(self, position: Array) -> tuple[Array, Values]:
+        first = len(position) - self.basis.shape[1]
+        coef = self.centre + self.basis @ position[first:]
+        values = self.held | self.free.values(position) | {"coef": coef}
+        if self.means is not None:
+            values["intercept"] = position[first - 1] - self.means @ coef
+        return jnp.zeros(()), values
+
+
+def _log_prior(shared: tuple[CoefficientPrior, Array], weights: Array) -> Array:
+    return shared[0].log_density(weights, shared[1]).sum()
+
+
+class _Penalty(NamedTuple):
+    """The prior of all coordinates but the first `flats`."""
+
+    prior: CoefficientPrior
+    scale: float
+    flats: int
+
+    def __call__(self, positions: np.ndarray) -> np.ndarray:
+        weights = np.atleast_2d(positions)[:, self.flats :]
+        log_prior = map_rows(_log_prior, (self.prior, np.float64(self.scale)), weights, 1e-6)
+        return -log_prior.reshape(positions.shape[:-1])
+
+    def step(self, position: np.ndarray, here: Quadratic) -> np.ndarray:
+        root, flats = covariance_root(here.curvature), self.flats
+        rows = np.linalg.inv(root)
+        factor = triangular_factor(np.column_stack([rows, rows @ position + here.gradient @ root]))
+        A, b = factor[flats:, flats:-1], factor[flats:, -1]
+        if self.prior.is_gaussian:
+            weights = np.linalg.solve(A.T @ A + np.eye(len(b)) / self.scale**2, A.T @ b)
+        else:
+            weights = self.prior.mode(A, b, 1.0, self.scale)
+        rest = factor[:flats, -1] - factor[:flats, flats:-1] @ weights
+        return np.append(linalg.solve_triangular(factor[:flats, :flats], rest), weights) - position
+
+
+def _optimum(
+    model: Model, table: Table, term: Coefficients, held: Values, names: tuple[str, ...]
+) -> Values:
+    """Under the prior of `term`, without its intercept's."""
+    free = Density(_sample_each, {k: v for k, v in model.inferred().items() if k not in held})
+    level, count = term.intercept, free.dimension()
+    chart = _Weights(free, held, level and level.means, term.centre, dense(term.basis.matrix))
+    start = np.concatenate([np.zeros(count), [level.guess] if level else [], 0 * term.errors])
+    surface, options = Surface(model, chart, table), {}
+    flats = len(start) - len(term.errors) + term.flats
+    if flats < len(start):
+        penalty = _Penalty(term.prior, float(term.scales(1.0).at(model.completed(held))[1]), flats)
+        options = {"step_from": penalty.step, "penalty": penalty}
+    rough = replace(surface, table=table.sampled())
+    if count and (found := ascend(rough, start, 1.0, lambda *at: newton_step(*at, count))):
+        start = found.position
+    if rough.table is not table and (found := ascend(rough, start, 1.0, **options)):
+        start = found.position
+    summit = ascend(surface, start, 1e-7, max_steps=100, **options)
+    last = summit and ascend(surface, summit.position + summit.step, 0.0, max_steps=1, **options)
+    if summit is None or last is None:
+        raise InputError("The likelihood has no maximum that Newton's method could find.")
+    _require_finite(term, names, summit, last, slice(count, flats))
+    values = surface.priors_at((last.position + last.step)[None])[1]
+    return {name: each[0] for name, each in values.items()}
+
+
+def _require_finite(
+    term: Coefficients, names: tuple[str, ...], summit: Summit, last: Summit, flat: slice
+) -> None:
+    """Near a maximum Newton's steps vanish at once. Where there is none, they keep their length."""
+    errors = np.append([term.intercept.spread] if term.intercept else [], term.errors[: term.flats])
+    before, after = (np.abs(each.step[flat]) / errors for each in (summit, last))
+    runs_off = after * (after > np.maximum(0.3 * before, 0.01))
+    # Among penalised weights, a repeated column leaves the likelihood flat and does no harm.
+    widths = np.linalg.norm(last.root[flat], axis=1) / errors * (term.flats == len(term.errors))
+    first, weights = len(errors) - term.flats, term.weight_names(names)
+    if runs_off[first:].any():
+        raise InputError(
+            f"Column {weights[np.argmax(runs_off[first:])]!r} separates the responses, so without "
+            "a prior its coefficient has no finite estimate."
+        )
+    if runs_off.any():
+        raise InputError(
+            "The response never leaves one end of its range, or never reaches one, so without a "
+            "prior the intercept has no finite estimate."
+        )
+    if (widths[first:] > 1e5).any():
+        raise InputError(
+            f"Column {weights[np.argmax(widths[first:])]!r} repeats other columns or separates the "
+            "responses, so the maximum likelihood is not unique."
+        )
+    if not summit.converged:
+        raise InputError("The likelihood has no maximum that Newton's method could find.")
+
+
+def _reported(model: Model, values: Values) -> tuple[Values, Predictor]:
+    found = model.reported(values)
+    predictor = Predictor.of(model, {name: np.asarray(v)[None] for name, v in found.items()})
+    return {k: v for k, v in model.priors().items() if not is_inferred(v)} | found, predictor
+
+
+def penalized_estimate(plan: Plan, table: Table, with_prior: bool, draws: Values | None) -> Estimate:
+    """The joint mode of a learned scale is degenerate, so the MAP is at the scales' medians."""
+    model, term = plan.model, cast(Coefficients, plan.model.terms[0])
+    require_densities(model.priors())
+    if len(term.errors) > MAX_WEIGHTS:
+        raise InputError(f"Under this likelihood, a point estimate takes {MAX_WEIGHTS:,} columns.")
+    if not with_prior:
+        return _maximum_likelihood(plan, table)
+    prior, verdict = term.prior, Verdict(())
+    if prior.mode_name is None:
+        raise InputError(prior.why_no_mode())
+    # Cutpoints play the part of an intercept, and so move with the coefficients.
+    vectors = [name for name, shape in model.likelihood.shapes().items() if shape]
+    scales = [name for name in model.inferred() if name not in vectors]
+    if draws is None and scales:
+        sampled = plan.sample(Settings())
+        draws, verdict = sampled.posterior, sampled.verdict
+    held = {name: np.median((draws or {})[name]) for name in scales}
+    values, predictor = _reported(model, _optimum(model, table, term, held, plan.labels["coef"]))
+    name, method, facts = _described(model, term, values, held)
+    values |= {key: facts[key] for key in ("scale", "C") if key in facts}
+    return Estimate(values, predictor, name, method, facts, verdict)
+
+
+def _maximum_likelihood(plan: Plan, table: Table) -> Estimate:
+    term = cast(Coefficients, plan.model.terms[0])
+    used = np.unique(term.basis.matrix.nonzero()[0])
+    # In the coefficients' own units, which the tests of a maximum go by.
+    errors = (abs(term.basis.matrix) @ term.errors)[used]
+    flat = replace(term.with_flat_priors(), errors=errors)
+    model = replace(plan.model, terms=(flat, *plan.model.terms[1:]))
+    values, predictor = _reported(model, _optimum(model, table, flat, {}, plan.labels["coef"]))
+    return Estimate(values, predictor, "the maximum likelihood")
+
+
+def _described(
+    model: Model, term: Coefficients, values: Values, held: Values
+) -> tuple[str, str, dict[str, object]]:
+    """The MAP's name, and its method in words and in numbers."""
+    prior, likelihood = term.prior, model.likelihood
+    facts: dict[str, object] = {"family": prior.name, "standardized": term.standardized}
+    name, how = "the maximum likelihood", ""
+    if len(term.errors) > term.flats:
+        facts["scale"] = scale = float(term.scales(1.0).at(values)[1])
+        inputs = "standardised inputs" if term.standardized else "the inputs as they are"
+        name, how = str(prior.mode_name), f" on {inputs}"
+        alpha = prior.alpha(1.0, scale, 1)
+        if alpha is not None and (likelihood.response, likelihood.link) == ("binary", "logit"):
+            facts["C"] = 1 / alpha
+            how += f", which is scikit-learn's LogisticRegression with C = {1 / alpha:.6g}"
+        held = held | {"scale": scale}
+    if held:
+        stated = " and ".join(f"{key} = {value:.4g}" for key, value in held.items())
+        how += f", at {stated} (posterior medians, where inferred)"
+    level = "cutpoints'" if likelihood.response == "ordered" else "intercept's"
+    left_out = f" It leaves out the {level} prior." * (
+        term.intercept is not None or likelihood.response == "ordered"
+    )
+    return name, f"The MAP is {name}{how}.{left_out}", facts
