@@ -2,7 +2,9 @@
 
 from priorly.models import Coefficients, GaussianProcess, Labels, Model, Observed, Solver, Summary
 
+from .passes import Table
 from .plans.base import Plan
+from .plans.generalized import GeneralizedPlan
 from .plans.linear import LinearPlan
 from .plans.process import ProcessPlan
 
@@ -20,6 +22,8 @@ def plan(
         return Plan(model, rows, labels)
     if structure == (Coefficients,) and summary is not None and LinearPlan.suits(model):
         return LinearPlan(model, rows, labels, summary)
+    if structure == (Coefficients,):
+        return GeneralizedPlan(model, Table.holding(rows), labels)
     if structure == (GaussianProcess,):
         return ProcessPlan(model, rows, labels, approximation)
     return Plan(model, rows, labels)

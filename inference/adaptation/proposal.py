@@ -25,7 +25,7 @@ class Proposal(NamedTuple):
 
     @classmethod
     def of(cls, mean: np.ndarray, any_root: np.ndarray) -> "Proposal":
-        return cls(mean, np.linalg.qr(any_root.T, mode="r").T)
+        return cls(mean, linalg.qr(any_root.T, mode="r")[0].T)
 
     def log_density(self, white: np.ndarray) -> np.ndarray:
         size, freedom = len(self.mean), self.freedom
@@ -98,7 +98,9 @@ class Trial(NamedTuple):
             Proposal(old.positions(mean), old.root @ root, freedom)
             for freedom in self.freedoms or FREEDOMS[-1:]
         ]
-        return min(candidates, key=lambda new: special.logsumexp(log_terms - new.log_density(white)))
+        return min(
+            candidates, key=lambda new: special.logsumexp(log_terms - new.log_density(white))
+        )
 
 
 def _covers(freedom: float, drops: np.ndarray) -> bool:

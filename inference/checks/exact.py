@@ -110,8 +110,9 @@ def check_scores(plain: Density, draws: Records, labels: Labels, cost: float = 0
 
 def check_identities(positions: Records, gradients: Records, labels: Labels) -> Check:
     """`check_scores`, from each site's unconstrained draws and the log density's gradients."""
+    sizes = {name: each[0, 0].size for name, each in positions.items()}
     # A site whose coordinates are fewer than its values cannot name them.
-    labels = {k: v for k, v in labels.items() if k in positions and positions[k][0, 0].size == len(v)}
+    labels = {k: v for k, v in labels.items() if len(v) == sizes.get(k)}
     (names, free), (_, scores) = by_parameter(positions, labels), by_parameter(gradients, labels)
     parts, overall = [], 0.0
     for block in row_blocks(len(names), _AT_ONCE):

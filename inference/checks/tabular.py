@@ -17,7 +17,7 @@ from .verdict import Check
 
 _LEAST_SCORED = 400
 # Rows times draws, below which it costs nothing to score more draws than that.
-_CHEAP = 500_000
+_CHEAP = 100_000
 
 
 def _free_values(plain: Density, values: Values) -> Values:
@@ -35,7 +35,9 @@ def _rows_score(model: Model, rows: Observed, values: Values) -> Values:
 
 
 def _joined(sites: Records) -> np.ndarray:
-    parts = [each.reshape(*each.shape[:2], np.prod(each.shape[2:], dtype=int)) for each in sites.values()]
+    parts = [
+        each.reshape(*each.shape[:2], np.prod(each.shape[2:], dtype=int)) for each in sites.values()
+    ]
     return np.concatenate(parts, axis=2)
 
 
@@ -50,7 +52,7 @@ def check_table_scores(model: Model, table: Table, draws: Records, labels: Label
     stride = max(chains * count // wanted, 1)
     some = {name: each[:, ::stride] for name, each in draws.items()}
     pooled = {name: np.concatenate(each) for name, each in some.items()}
-    of_rows = table.total(RowSum(_rows_score, model, pooled, 128, 100))
+    of_rows = table.total(RowSum(_rows_score, model, pooled, 64, 100))
     of_prior = map_draws(_prior_score, prior, some, 0.0)
     exact = _joined({k: of_prior[k] + of_rows[k].reshape(of_prior[k].shape) for k in free})
 

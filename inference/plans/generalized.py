@@ -103,7 +103,9 @@ class GeneralizedPlan(Plan):
 
     def _run(self, summit: Summit, settings: Settings, rng: np.random.Generator) -> Run:
         sampler, trial = settings.sampler, self._trial(summit, rng, 6)
-        mean, root = trial.proposal[:2] if trial.efficiency > 0.05 else (summit.position, summit.root)
+        mean, root = (
+            trial.proposal[:2] if trial.efficiency > 0.05 else (summit.position, summit.root)
+        )
         shape = [Component(1.0, mean, root @ root.T)]
         local = NUTS() if isinstance(sampler, Auto) else sampler
 
@@ -118,7 +120,11 @@ class GeneralizedPlan(Plan):
         return local_run()
 
     def _independence_run(
-        self, trial: Trial, settings: Settings, rng: np.random.Generator, fallback: Callable[[], Run] | None = None
+        self,
+        trial: Trial,
+        settings: Settings,
+        rng: np.random.Generator,
+        fallback: Callable[[], Run] | None = None,
     ) -> Run:
         cost = 1e-6 + self._table.num_rows * (3e-9 + 4e-11 * self._size)
         surface = self._surface(self.model)

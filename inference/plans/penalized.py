@@ -5,6 +5,7 @@ Each Newton step solves a penalised least squares problem, as in Friedman, Hasti
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple, cast
 
 import jax.numpy as jnp
@@ -100,18 +101,18 @@ def _optimum(
     level, count = term.intercept, free.dimension()
     chart = _Weights(free, held, level and level.means, term.centre, dense(term.basis.matrix))
     start = np.concatenate([np.zeros(count), [level.guess] if level else [], 0 * term.errors])
-    surface, options = Surface(model, chart, table), {}
+    surface, climb = Surface(model, chart, table), partial(ascend)
     flats = len(start) - len(term.errors) + term.flats
     if flats < len(start):
         penalty = _Penalty(term.prior, float(term.scales(1.0).at(model.completed(held))[1]), flats)
-        options = {"step_from": penalty.step, "penalty": penalty}
+        climb = partial(ascend, step_from=penalty.step, penalty=penalty)
     rough = replace(surface, table=table.sampled())
-    if count and (found := ascend(rough, start, 1.0, lambda *at: newton_step(*at, count))):
+    if count and (found := ascend(rough, start, 1.0, partial(newton_step, moving=count))):
         start = found.position
-    if rough.table is not table and (found := ascend(rough, start, 1.0, **options)):
+    if rough.table is not table and (found := climb(rough, start, 1.0)):
         start = found.position
-    summit = ascend(surface, start, 1e-7, max_steps=100, **options)
-    last = summit and ascend(surface, summit.position + summit.step, 0.0, max_steps=1, **options)
+    summit = climb(surface, start, 1e-7, max_steps=100)
+    last = summit and climb(surface, summit.position + summit.step, 0.0, max_steps=1)
     if summit is None or last is None:
         raise InputError("The likelihood has no maximum that Newton's method could find.")
     _require_finite(term, names, summit, last, slice(count, flats))
@@ -154,7 +155,9 @@ def _reported(model: Model, values: Values) -> tuple[Values, Predictor]:
     return {k: v for k, v in model.priors().items() if not is_inferred(v)} | found, predictor
 
 
-def penalized_estimate(plan: Plan, table: Table, with_prior: bool, draws: Values | None) -> Estimate:
+def penalized_estimate(
+    plan: Plan, table: Table, with_prior: bool, draws: Values | None
+) -> Estimate:
     """The joint mode of a learned scale is degenerate, so the MAP is at the scales' medians."""
     model, term = plan.model, cast(Coefficients, plan.model.terms[0])
     require_densities(model.priors())

@@ -51,7 +51,7 @@ class IndependenceRun:
         self._surface, self._proposal, self._rng = surface, trial.proposal, rng
         self._fallback = fallback
         # Proposals in each transition: enough that most draws count.
-        self._tries = min(int(np.ceil(0.65 * (2 - efficiency) / efficiency)), _MAX_TRIES)
+        self._tries = min(int(np.ceil(0.85 * (2 - efficiency) / efficiency)), _MAX_TRIES)
         self.cost = self._tries * score_cost
         starts = rng.choice(len(trial.white), num_chains, p=special.softmax(trial.log_weights))
         self._log_weights = trial.log_weights[starts]

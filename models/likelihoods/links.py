@@ -10,6 +10,7 @@ from jax.scipy.special import log_ndtr, ndtri
 from scipy import special
 
 from ..runtime import Array
+from ..special import log_sigmoid
 
 
 class Link(NamedTuple):
@@ -76,8 +77,8 @@ def _logistic(eta: Array) -> Array:
 
 LINKS = {
     "logit": Link(
-        jax.nn.log_sigmoid,
-        lambda eta: jax.nn.log_sigmoid(-eta),
+        log_sigmoid,
+        lambda eta: log_sigmoid(-eta),
         _logistic,
         lambda eta: _logistic(-eta),
         lambda chance: log(chance) - log(1 - chance),
