@@ -12,6 +12,8 @@ import numpy as np
 from priorly.models import Array, Observed, compiled, in_threads, numerics, row_blocks, to_numpy
 from priorly.models.runtime import repeat_last_row
 
+from .options import Progress, no_progress
+
 # Rows reach compiled code in arrays of this length, of which it visits only the part in use.
 BLOCK_ROWS = 4096
 
@@ -80,7 +82,8 @@ class Table:
 
     rows: Observed
     num_rows: int
-    reread: Callable[[RowSum], Any] | None = None
+    reread: Callable[[RowSum, Progress], Any] | None = None
+    progress: Progress = no_progress
 
     @classmethod
     def holding(cls, rows: Observed) -> "Table":
@@ -91,7 +94,7 @@ class Table:
         return self.reread is None
 
     def total(self, work: RowSum) -> Any:
-        return work(self.rows) if self.reread is None else self.reread(work)
+        return work(self.rows) if self.reread is None else self.reread(work, self.progress)
 
     def sampled(self) -> "Table":
         """A few thousand rows, each counted so often that they weigh as much as all."""
@@ -101,7 +104,7 @@ class Table:
         chosen = np.random.default_rng(0).choice(held, min(held, BLOCK_ROWS), replace=False)
         rows = jax.tree.map(lambda each: each[chosen], self.rows)
         factor = self.num_rows / len(chosen)
-        return Table(rows, self.num_rows, lambda work: _scaled(work(rows), factor))
+        return Table(rows, self.num_rows, lambda work, _: _scaled(work(rows), factor))
 
 
 def _scaled(total: Any, factor: float) -> Any:

@@ -15,15 +15,17 @@ def plan(
     labels: Labels,
     summary: Summary | None = None,
     approximation: str | Solver = "auto",
+    table: Table | None = None,
 ) -> Plan:
-    """`rows` may be a sample, if `summary` or `approximation` stands for all of them."""
+    """`rows` may be a sample, if `summary`, `approximation` or `table` stands for all of them."""
     structure = tuple(map(type, model.terms))
+    general = Plan(model, rows, labels)
+    if structure[0] is Coefficients and set(structure[1:]) <= set():
+        general = GeneralizedPlan(model, table or Table.holding(rows), labels)
     if any(isinstance(term, Coefficients) and term.has_named_priors for term in model.terms):
-        return Plan(model, rows, labels)
+        return general
     if structure == (Coefficients,) and summary is not None and LinearPlan.suits(model):
         return LinearPlan(model, rows, labels, summary)
-    if structure == (Coefficients,):
-        return GeneralizedPlan(model, Table.holding(rows), labels)
     if structure == (GaussianProcess,):
         return ProcessPlan(model, rows, labels, approximation)
-    return Plan(model, rows, labels)
+    return general

@@ -34,6 +34,12 @@ class Density:
     def dimension(self) -> int:
         return len(_origin.eval_shape(self))  # type: ignore[attr-defined]
 
+    def size(self) -> int:
+        """`dimension`, inside compiled code."""
+        sizes: list[int] = []
+        self._traced(None, sizes)
+        return sum(sizes)
+
     def _traced(self, position: Array | None, sizes: list[int]) -> tuple:
         log_jacobians = []
 
@@ -65,9 +71,7 @@ class Density:
 @compiled
 def _origin(density: Density) -> Array:
     """Only its shape is wanted, which JAX remembers."""
-    sizes: list[int] = []
-    density._traced(None, sizes)
-    return jnp.zeros(sum(sizes))
+    return jnp.zeros(density.size())
 
 
 def _is_unknown(site: dict) -> bool:

@@ -7,7 +7,6 @@ import math
 
 import jax
 import jax.numpy as jnp
-from jax.scipy.special import digamma
 
 from .runtime import Array
 
@@ -38,7 +37,6 @@ def log_sigmoid(x: Array) -> Array:
     return -softplus(-1.0 * x)
 
 
-@jax.custom_jvp
 def log_gamma(x: Array) -> Array:
     """For positive x, by Stirling's series at x + 8 where x is small."""
     is_small = x < 8
@@ -46,6 +44,3 @@ def log_gamma(x: Array) -> Array:
     skipped = jnp.where(is_small, math.prod(small + k for k in range(8)), 1.0)
     series = _polynomial(_STIRLING, 1 / (large * large)) / large
     return (large - 0.5) * jnp.log(large) - large + series - jnp.log(skipped / math.sqrt(math.tau))
-
-
-log_gamma.defjvps(lambda tangent, _, x: tangent * digamma(x))

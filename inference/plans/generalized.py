@@ -63,7 +63,8 @@ class GeneralizedPlan(Plan):
     def __init__(self, model: Model, table: Table, labels: Labels) -> None:
         super().__init__(model, table.rows, labels)
         self._table, self.term = table, cast(Coefficients, model.terms[0])
-        self._size = len(self.term.errors) + len(model.inferred())
+        named = sum(len(each.rows) for each in self.term.named)
+        self._size = len(self.term.errors) + named + len(model.inferred())
         # Local scales make a funnel for each coefficient, which no one Gaussian resembles.
         self._has_mode = self.term.prior.local() is None and self._size <= MAX_PARAMETERS
         self.samplers = ("nuts", *("metropolis", "elliptical") * self._has_mode)
@@ -79,7 +80,10 @@ class GeneralizedPlan(Plan):
         settings.require_one_of(self.samplers, "this model")
         sampler, rng = settings.sampler, np.random.default_rng(settings.seed)
         if not self._table.is_held:
-            return sample(self._streamed_run(settings, rng), self, settings)
+            shown = type(self)(
+                self.model, replace(self._table, progress=settings.progress), self.labels
+            )
+            return sample(shown._streamed_run(settings, rng), shown, settings)
         may_change = isinstance(sampler, Auto | NUTS)
         # With a learned scale and few rows a column, the mode lies far from the posterior's mass.
         is_wide = self.term.scales(None).inferred() and 2 * self._size > self._table.num_rows

@@ -8,7 +8,6 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, cast
 
-import jax.numpy as jnp
 import numpy as np
 from scipy import linalg
 
@@ -18,6 +17,7 @@ from priorly.models import (
     Density,
     Hyper,
     InputError,
+    Intercept,
     Model,
     Predictor,
     Values,
@@ -46,10 +46,15 @@ def _sample_each(priors: dict[str, Hyper]) -> None:
 
 
 class _Weights(NamedTuple):
-    """A chart with no prior: the likelihood's `free` parameters, eta at the columns' `means` if
-    there is an intercept, and then the weights. The other hyperparameters are `held`."""
+    """A chart of the likelihood's `free` parameters, the coefficients with `named` priors, eta at
+    the columns' `means` if there is a default intercept, and then the weights.
+
+    Only the named have a density here, and it has no Jacobian. Other hyperparameters are `held`.
+    """
 
     free: Density
+    named: Density
+    named_rows: dict[str, Array]
     held: Values
     means: Array | None
     centre: Array
@@ -58,10 +63,13 @@ class _Weights(NamedTuple):
     def evaluate(self, position: Array) -> tuple[Array, Values]:
         first = len(position) - self.basis.shape[1]
         coef = self.centre + self.basis @ position[first:]
-        values = self.held | self.free.values(position) | {"coef": coef}
+        log_prior, named = self.named.evaluate(position[self.free.size() :], jacobian=False)
+        for name, rows in self.named_rows.items():
+            coef = coef.at[rows].set(named.pop(name))
+        values = self.held | self.free.values(position) | named | {"coef": coef}
         if self.means is not None:
             values["intercept"] = position[first - 1] - self.means @ coef
-        return jnp.zeros(()), values
+        return log_prior, values
 
 
 def _log_prior(shared: tuple[CoefficientPrior, Array], weights: Array) -> Array:
@@ -93,13 +101,22 @@ class _Penalty(NamedTuple):
         return np.append(linalg.solve_triangular(factor[:flats, :flats], rest), weights) - position
 
 
+def _default_intercept(term: Coefficients) -> Intercept | None:
+    return None if term.intercept is None or term.intercept.pivot is not None else term.intercept
+
+
 def _optimum(
     model: Model, table: Table, term: Coefficients, held: Values, names: tuple[str, ...]
 ) -> Values:
-    """Under the prior of `term`, without its intercept's."""
+    """Under the prior of `term`, without that of a default intercept."""
     free = Density(_sample_each, {k: v for k, v in model.inferred().items() if k not in held})
-    level, count = term.intercept, free.dimension()
-    chart = _Weights(free, held, level and level.means, term.centre, dense(term.basis.matrix))
+    level, own = _default_intercept(term), {f"coef {k}": x for k, x in enumerate(term.named)}
+    stated = {name: each.prior for name, each in own.items()}
+    if term.intercept is not None and level is None:
+        stated["intercept"] = term.intercept.prior
+    named, rows = Density(_sample_each, stated), {name: each.rows for name, each in own.items()}
+    basis, count = dense(term.basis.matrix), free.dimension() + named.dimension()
+    chart = _Weights(free, named, rows, held, level and level.means, term.centre, basis)
     start = np.concatenate([np.zeros(count), [level.guess] if level else [], 0 * term.errors])
     surface, climb = Surface(model, chart, table), partial(ascend)
     flats = len(start) - len(term.errors) + term.flats
@@ -124,7 +141,8 @@ def _require_finite(
     term: Coefficients, names: tuple[str, ...], summit: Summit, last: Summit, flat: slice
 ) -> None:
     """Near a maximum Newton's steps vanish at once. Where there is none, they keep their length."""
-    errors = np.append([term.intercept.spread] if term.intercept else [], term.errors[: term.flats])
+    level = _default_intercept(term)
+    errors = np.append([level.spread] if level else [], term.errors[: term.flats])
     before, after = (np.abs(each.step[flat]) / errors for each in (summit, last))
     runs_off = after * (after > np.maximum(0.3 * before, 0.01))
     # Among penalised weights, a repeated column leaves the likelihood flat and does no harm.
@@ -183,10 +201,11 @@ def penalized_estimate(
 
 def _maximum_likelihood(plan: Plan, table: Table) -> Estimate:
     term = cast(Coefficients, plan.model.terms[0])
-    used = np.unique(term.basis.matrix.nonzero()[0])
     # In the coefficients' own units, which the tests of a maximum go by.
-    errors = (abs(term.basis.matrix) @ term.errors)[used]
-    flat = replace(term.with_flat_priors(), errors=errors)
+    errors, flat = abs(term.basis.matrix) @ term.errors, term.with_flat_priors()
+    for each in term.named:
+        errors[each.rows] = each.errors
+    flat = replace(flat, errors=errors @ flat.basis.matrix)
     model = replace(plan.model, terms=(flat, *plan.model.terms[1:]))
     values, predictor = _reported(model, _optimum(model, table, flat, {}, plan.labels["coef"]))
     return Estimate(values, predictor, "the maximum likelihood")
@@ -199,20 +218,28 @@ def _described(
     prior, likelihood = term.prior, model.likelihood
     facts: dict[str, object] = {"family": prior.name, "standardized": term.standardized}
     name, how = "the maximum likelihood", ""
+    is_named = bool(term.named) or term.intercept is not _default_intercept(term)
     if len(term.errors) > term.flats:
         facts["scale"] = scale = float(term.scales(1.0).at(values)[1])
         inputs = "standardised inputs" if term.standardized else "the inputs as they are"
         name, how = str(prior.mode_name), f" on {inputs}"
         alpha = prior.alpha(1.0, scale, 1)
-        if alpha is not None and (likelihood.response, likelihood.link) == ("binary", "logit"):
+        is_logistic = (likelihood.response, likelihood.link) == ("binary", "logit")
+        is_alike = len(model.terms) == 1 and not (
+            term.flats or term.correlated or term.centre.any()
+        )
+        if alpha is not None and is_logistic and is_alike and not is_named:
             facts["C"] = 1 / alpha
             how += f", which is scikit-learn's LogisticRegression with C = {1 / alpha:.6g}"
         held = held | {"scale": scale}
+    if is_named:
+        name, how = "the mode", " under the stated priors"
     if held:
         stated = " and ".join(f"{key} = {value:.4g}" for key, value in held.items())
         how += f", at {stated} (posterior medians, where inferred)"
-    level = "cutpoints'" if likelihood.response == "ordered" else "intercept's"
-    left_out = f" It leaves out the {level} prior." * (
-        term.intercept is not None or likelihood.response == "ordered"
-    )
+    left_out, level = "", _default_intercept(term)
+    if likelihood.response == "ordered":
+        left_out = " It leaves out the cutpoints' prior."
+    elif level is not None and level.prior is not None:
+        left_out = " It leaves out the intercept's weak prior."
     return name, f"The MAP is {name}{how}.{left_out}", facts

@@ -12,6 +12,7 @@ import numpyro.distributions as dist
 from ..errors import InputError
 from ..hyperparameters import Hyper, Hyperparameter, Values, log_normal, resolve
 from ..runtime import Array, as_pytree
+from ..special import log_gamma
 from .links import LINKS, Link
 
 
@@ -256,7 +257,7 @@ def stirling_error(x: Array) -> Array:
     small, large = jnp.where(is_large, 300.0, x), jnp.where(is_large, x, 300.0)
     stirling = (small - 0.5) * jnp.log(small) - small + np.log(2 * np.pi) / 2
     series = (1 - large**-2 / 30) / (12 * large)
-    return jnp.where(is_large, series, jax.scipy.special.gammaln(small) - stirling)
+    return jnp.where(is_large, series, log_gamma(small) - stirling)
 
 
 def total(each: np.ndarray, counts: Array) -> float:

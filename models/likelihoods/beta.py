@@ -6,11 +6,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
-from jax.scipy.special import gammaln
 from scipy import special
 
 from ..hyperparameters import Hyper, Values, log_normal
 from ..runtime import Array
+from ..special import log_gamma
 from .base import Likelihood, PseudoData, require
 from .links import LINKS
 
@@ -47,12 +47,14 @@ class Beta(Likelihood):
         def side(log_shape: Array, log_share: Array) -> Array:
             # Γ(a) = Γ(a + 1) / a, which holds its digits when a underflows.
             shape = jnp.exp(log_shape)
-            return (shape - 1) * log_share + log_shape - gammaln(shape + 1)
+            return (shape - 1) * log_share + log_shape - log_gamma(shape + 1)
 
         first, second = self._log_shapes(eta, values)
         sides = side(first, jnp.log(y)) + side(second, jnp.log1p(-y))
         # Past this precision the terms cancel to noise, which would attract an optimiser.
-        return jnp.where(values["precision"] < 1e12, gammaln(values["precision"]) + sides, -jnp.inf)
+        return jnp.where(
+            values["precision"] < 1e12, log_gamma(values["precision"]) + sides, -jnp.inf
+        )
 
     def check(self, y: np.ndarray, size: np.ndarray) -> None:
         require((y > 0) & (y < 1), y, "strictly between 0 and 1 under the beta likelihood")

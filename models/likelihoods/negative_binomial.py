@@ -11,6 +11,7 @@ from scipy import special
 
 from ..hyperparameters import Hyper, Values
 from ..runtime import Array
+from ..special import softplus
 from .base import PseudoData, stirling_error
 from .poisson import Poisson
 
@@ -36,7 +37,7 @@ class NegativeBinomial(Poisson):
     def log_density(self, eta: Array, y: Array, size: Array, values: Values) -> Array:
         shape, log_mean = values["shape"], eta + jnp.log(size)
         constant = _log_rising(shape, y) - gammaln(y + 1.0)
-        return constant + y * log_mean - (y + shape) * jax.nn.softplus(log_mean - jnp.log(shape))
+        return constant + y * log_mean - (y + shape) * softplus(log_mean - jnp.log(shape))
 
     def sample(self, rng: np.random.Generator, eta: Array, size: Array, values: Values) -> Array:
         frailty = rng.standard_gamma(values["shape"], eta.shape) / values["shape"]
