@@ -17,21 +17,24 @@ REQUIREMENTS = {
     "numpyro": ["numpyro", "blackjax", "arviz-stats", "pandas"],
     "sklearn": ["scikit-learn", "pandas", "pyarrow"],
     "stan": ["cmdstanpy>=2", "arviz-stats"],
+    "lme4": [],
 }
+FROM_CONDA = {"stan": [f"python={PYTHON}", "cmdstan"], "lme4": ["r-lme4"]}
 
 
 def _build(name):
     prefix = FOLDER / name
-    if name == "stan":
+    if name in FROM_CONDA:
         create = ["micromamba", "create", "-qy", "-p", prefix, "--override-channels"]
-        create += ["-c", "conda-forge", f"python={PYTHON}", "cmdstan"]
+        create += ["-c", "conda-forge", *FROM_CONDA[name]]
     else:
         python = os.environ.get("UV_PYTHON", PYTHON)
         create = ["uv", "venv", "-q", "--python", python, prefix]
     install = ["uv", "pip", "install", "-q", "--compile-bytecode", "--python", prefix]
-    if not (prefix / "bin" / "python").exists():
+    if not (prefix / "bin").exists():
         subprocess.run(create, check=True)
-    subprocess.run(install + REQUIREMENTS[name], check=True, cwd=ROOT)
+    if REQUIREMENTS[name]:
+        subprocess.run(install + REQUIREMENTS[name], check=True, cwd=ROOT)
 
 
 def program(environment, name="python"):

@@ -10,7 +10,7 @@ PAIRS = {
     "flat": ["gibbs", "nuts", "elliptical", "exact"],
     "gaussian": ["gibbs", "nuts", "elliptical", "exact"],
     "laplace": ["gibbs", "nuts", "elliptical"],
-    "horseshoe": ["gibbs"],
+    "horseshoe": ["gibbs", "nuts"],
     **{
         f"gp {likelihood}": ["metropolis", "elliptical", "nuts", "surrogate"]
         for likelihood in ("gaussian", "bernoulli", "poisson", "student_t")

@@ -21,8 +21,7 @@ EVERY = (*LINEAR, *GP, "seasons")
 CONTENDERS = {
     "priorly": Contender("priorly", "ours:default", EVERY, None),
     "nutpie": Contender("pymc", "with_pymc:by_hand", EVERY),
-    # priorly has no NUTS for the horseshoe.
-    "priorly-nuts": Contender("priorly", "ours:nuts", tuple(set(EVERY) - {"horseshoe"}), None),
+    "priorly-nuts": Contender("priorly", "ours:nuts", EVERY, None),
     "numpyro": Contender("numpyro", "with_jax:nuts", LINEAR + GP),
     "stan": Contender("stan", "with_stan:nuts", LINEAR + GP),
     # Bambi's formulas cannot give the coefficients a shared, learned scale.
