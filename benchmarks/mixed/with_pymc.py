@@ -12,7 +12,7 @@ from .workloads import WORKLOADS
 
 def _effects(j, group, centred):
     """`centred` is 1 or 0, and is data, so that one compilation serves both forms."""
-    size, count = len(group.scales), group.levels.max() + 1
+    size, count = len(group.scales), int(group.levels.max()) + 1
     sd = pm.HalfStudentT(f"sd{j}", nu=3, sigma=group.scales, shape=size)
     free = pm.Normal(f"free{j}", 0, sd[0] ** centred, shape=count)
     columns = [free * sd[0] ** (1 - centred)]

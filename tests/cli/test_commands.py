@@ -103,7 +103,7 @@ def test_a_failed_fit_says_so_first_and_exits_3(run):
         (["fit", "data.csv", "y ~ b + (1|c)"], "(1|"),
         (["fit", "data.csv", "y ~ .", "--out", "data.csv"], "would replace"),
         (["fit", "data.csv", "y ~ .", "--report", "absent/r.html"], "there is no folder"),
-        (["fit", "data.csv", "y ~ .", "--likelihood", "poisson"], "--model gp"),
+        (["fit", "data.csv", "y ~ .", "--approximation", "basis"], "--model gp"),
         (["predict", "data.csv", "new.csv"], "not a saved fit"),
     ],
 )

@@ -73,7 +73,9 @@ def test_an_interaction_is_a_product_of_centred_factors(table):
 @pytest.mark.parametrize("right", ["x + z", "log(x) + z"])
 def test_numeric_columns_are_their_own_basis(table, right):
     encoding, rows = prepare(table, f"y ~ {right}", kind="linear")
-    np.testing.assert_equal(encoding.prior_basis(rows.X.mean(0)).matrix, [[0, 0], [1, 0], [0, 1]])
+    np.testing.assert_equal(
+        encoding.prior_basis(rows.X.mean(0)).matrix @ np.eye(2), np.eye(3, 2, -1)
+    )
 
 
 def test_a_category_with_one_level_adds_nothing(table):
