@@ -6,6 +6,7 @@ from .passes import Table
 from .plans.base import Plan
 from .plans.generalized import GeneralizedPlan
 from .plans.linear import LinearPlan
+from .plans.mixed import MixedPlan
 from .plans.process import ProcessPlan
 
 
@@ -28,4 +29,6 @@ def plan(
         return LinearPlan(model, rows, labels, summary)
     if structure == (GaussianProcess,):
         return ProcessPlan(model, rows, labels, approximation)
+    if MixedPlan.suits(model):
+        return MixedPlan(model, rows, labels)
     return general

@@ -1,0 +1,126 @@
+"""Where the chains of a model with group effects start, and their first pseudo-data."""
+
+import functools
+
+import jax
+import numpy as np
+from numpyro.distributions import biject_to
+
+from priorly.models import Array, Values, compiled, to_numpy
+
+from ..moves.effects import State
+from ..targets.effects import Block, EffectsTarget, Unknowns
+from .modes import climb, covariance_at
+from .pseudo_data import Working, with_sums
+from .skewed import Skewed
+
+_FIRST_DRAWS = 8
+
+
+class NoStart(Exception):
+    """The density is not finite where the Gaussian approximation puts the posterior."""
+
+
+@functools.partial(compiled, static=(0, 1))
+def _probe(
+    branch: int, collapsed: bool, target: EffectsTarget, held: Unknowns, own: Array, noise: Array
+) -> tuple:
+    """The log density of the block's hyperparameters at this noise, its slope, and the point."""
+    block = Block(target, branch, held)
+
+    def height(at: Array) -> tuple:
+        if collapsed:
+            value, nested = block.collapsed(block.at(at))
+            return value, (block.drawn(block.at(at), nested, noise), value)
+        log_posterior, log_volume, unknowns = block.evaluate(block.at(at), noise)
+        return log_posterior + log_volume, (unknowns, log_posterior)
+
+    (value, (unknowns, log_posterior)), slope = jax.value_and_grad(height, has_aux=True)(own)
+    return value, slope, unknowns, log_posterior, target.natural(unknowns)
+
+
+def _guess(target: EffectsTarget, spread: float) -> np.ndarray:
+    """Noise and each effect at half of eta's `spread`, where their priors allow it."""
+    guesses = {"sigma": spread / 2 * np.sqrt(np.mean(target.rows.size))}
+    for factor in target.factors:
+        sizes = (np.sqrt(np.mean(np.square(each))) or 1.0 for each in factor.columns())
+        guesses |= {k: spread / 2 / z for k, z in zip(factor.term.sd_names, sizes, strict=False)}
+    position = np.zeros(sum(map(len, target.places.values())))
+    for name, prior in target.model.inferred().items():
+        if name in guesses:
+            free = biject_to(prior.support).inv(np.float64(guesses[name]))
+            position[list(target.places[name])] = free if np.isfinite(free) else 0.0
+    return position
+
+
+class Start:
+    """Alternates between each block's mode and the pseudo-data, and ends with Laplace's `shapes`.
+
+    `collapsed` says that the move will integrate the effects out.
+    """
+
+    def __init__(self, target: EffectsTarget, collapsed: bool, rng: np.random.Generator) -> None:
+        self._collapsed, self._rng = collapsed, rng
+        rows, likelihood = target.rows, target.model.likelihood
+        spread = likelihood.typical(rows.y, rows.size)[1] or 1.0
+        effects = tuple(np.zeros((each.count, each.size)) for each in target.factors)
+        self._held = Unknowns(_guess(target, spread), np.zeros(len(rows.X)), effects)
+        sigma = spread / 2 * np.sqrt(np.mean(rows.size)) if likelihood.has_sigma else 1.0
+        working = Working.first(target, self._held.position, sigma)
+        self._use(target, working)
+        for share in () if likelihood.is_gaussian else (0.8, 0.8, 0.8):
+            self._climb(tolerance=0.5)
+            draws = [self._sweep(self._modes())[1] for _ in range(_FIRST_DRAWS)]
+            stacked = {name: np.stack([each[name] for each in draws]) for name in draws[0]}
+            if (found := Working.averaged(target, stacked)).is_finite:
+                working = working.towards(found, share)
+            self._use(target, working)
+        for _ in range(3 if likelihood.is_gaussian and len(target.moved) > 1 else 1):
+            self._climb(tolerance=0.1)
+        self.shapes = tuple(map(self._shape, range(len(target.moved))))
+
+    def _use(self, target: EffectsTarget, working: Working) -> None:
+        self.target = with_sums(target, working)
+        self._on_device = jax.device_put(self.target)
+
+    def _probe(self, branch: int, own: np.ndarray, noise: np.ndarray) -> tuple:
+        return _probe(branch, self._collapsed, self._on_device, self._held, own, noise)
+
+    def _height(self, branch: int, own: np.ndarray) -> tuple[Array, Array]:
+        return to_numpy(self._probe(branch, own, np.zeros(self.target.noise_size(branch)))[:2])
+
+    def _modes(self) -> list[np.ndarray]:
+        return [self._held.position[list(each)] for each in self.target.moved]
+
+    def _move(self, branch: int, own: np.ndarray) -> tuple[Array, Values]:
+        noise = self._rng.standard_normal(self.target.noise_size(branch))
+        unknowns, log_posterior, natural = to_numpy(self._probe(branch, own, noise)[2:])
+        if not np.isfinite(log_posterior):
+            raise NoStart
+        self._held = unknowns
+        return log_posterior, natural | {"position": unknowns.position}
+
+    def _sweep(self, positions: list[np.ndarray]) -> tuple[Array, Values]:
+        return [self._move(*each) for each in enumerate(positions)][-1]
+
+    def _climb(self, tolerance: float) -> None:
+        for branch in range(len(self.target.moved)):
+            own, height = self._modes()[branch], functools.partial(self._height, branch)
+            self._move(branch, climb(height, own, tolerance=tolerance)[0] if len(own) else own)
+
+    def _shape(self, branch: int) -> Skewed:
+        own, height = self._modes()[branch], functools.partial(self._height, branch)
+        return Skewed.normal(own, covariance_at(height, own) if len(own) else np.zeros((0, 0)))
+
+    def state(self) -> State:
+        """For one chain, at random."""
+        steps = np.full(len(self.shapes), np.log(0.7))
+        for reach in (1.0, 0.3, 0.0):
+            whites = (reach * self._rng.standard_normal(len(each.mean)) for each in self.shapes)
+            positions = [each.position(w)[0] for each, w in zip(self.shapes, whites, strict=True)]
+            try:
+                log_posterior, _ = self._sweep(positions)
+            except NoStart:
+                continue
+            return State(self._held, log_posterior, steps)
+        raise NoStart

@@ -1,0 +1,214 @@
+"""Moves of one block of a model's group effects, and the sweep that takes each block in turn."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from priorly.models import Array, Values
+
+from ..adaptation.skewed import Skewed
+from ..slicing import UNIFORMS_PER_SLICE, Point, choose, slice_ellipse
+from ..targets.effects import Block, EffectsTarget, Unknowns
+
+_DEGREES_OF_FREEDOM = 5
+# A quarter turn makes a standard normal independent of its start. A little more offsets rejections.
+_TURN = (1.5, 2.1)
+_MAX_STEPS = 48
+_DIVERGENCE = 1000.0
+
+
+class Context(NamedTuple):
+    """`shapes` approximates the posterior of each block's hyperparameters."""
+
+    target: EffectsTarget
+    shapes: tuple[Skewed, ...]
+    adaptation_rate: Array
+    target_accept_prob: Array
+
+
+class State(NamedTuple):
+    unknowns: Unknowns
+    log_posterior: Array  # which the Gibbs move neither needs nor keeps
+    log_step_sizes: Array
+
+
+class BlockMove(Protocol):
+    def noise(self, shape: Skewed, size: int, rng: np.random.Generator, count: int) -> Values:
+        """All the randomness of `count` moves of a block with `size` effects and weights."""
+
+    def __call__(
+        self, block: Block, shape: Skewed, log_posterior: Array, step_size: Array, noise: Values
+    ) -> tuple[Unknowns, Array, Values]:
+        """The next unknowns, their log posterior, and statistics."""
+
+
+def _log_student(white: Array) -> Array:
+    squares = (white**2).sum(axis=-1)
+    log1p = np.log1p if isinstance(squares, np.ndarray) else jnp.log1p
+    return -(_DEGREES_OF_FREEDOM + white.shape[-1]) / 2 * log1p(squares / _DEGREES_OF_FREEDOM)
+
+
+def accepts(uniform: Array, log_ratio: Array) -> Array:
+    """The Metropolis-Hastings test, which a NaN fails."""
+    return jnp.log(uniform) < log_ratio
+
+
+@dataclass(frozen=True)
+class CollapsedMove:
+    """For a Gaussian target: independent proposals of the hyperparameters with the block's effects
+    integrated out, and then an exact draw of those. The `tries` are scored together."""
+
+    tries: int
+
+    def noise(self, shape: Skewed, size: int, rng: np.random.Generator, count: int) -> Values:
+        white = rng.standard_normal((count, self.tries, len(shape.centre)))
+        squares = rng.chisquare(_DEGREES_OF_FREEDOM, (count, self.tries, 1))
+        white *= np.sqrt(_DEGREES_OF_FREEDOM / squares)
+        proposals, log_jacobians = shape.position(white)
+        return {
+            "proposals": proposals,
+            "densities": _log_student(white) - log_jacobians,
+            "accept": rng.random((count, self.tries)),
+            "effects": rng.standard_normal((count, size)),
+        }
+
+    def __call__(
+        self, block: Block, shape: Skewed, log_posterior: Array, step_size: Array, noise: Values
+    ) -> tuple[Unknowns, Array, Values]:
+        current = block.unknowns.position[block.moved]
+        white, log_jacobian = shape.white(current)
+        positions = jax.vmap(block.at)(jnp.vstack([current, noise["proposals"]]))
+        heights, nested = jax.vmap(block.collapsed)(positions)
+        excess = heights - jnp.append(_log_student(white) - log_jacobian, noise["densities"])
+        chosen, held = 0, excess[0]
+        for k in range(1, self.tries + 1):
+            accepted = accepts(noise["accept"][k - 1], excess[k] - held)
+            chosen, held = choose(accepted, (k, excess[k]), (chosen, held))
+        position, nested = jax.tree.map(lambda each: each[chosen], (positions, nested))
+        return block.drawn(position, nested, noise["effects"]), log_posterior, {}
+
+
+def _white_start(block: Block, shape: Skewed, log_posterior: Array) -> Point:
+    """The block in coordinates in which its posterior is near the standard normal, with the log of
+    their ratio."""
+    white, log_jacobian = shape.white(block.unknowns.position[block.moved])
+    noise, log_volume = block.noise()
+    white = jnp.append(white, noise)
+    excess = log_posterior + log_jacobian + log_volume + white @ white / 2
+    return Point(white, excess, (block.unknowns, log_posterior))
+
+
+def _white_point(block: Block, shape: Skewed, white: Array) -> Point:
+    own, log_jacobian = shape.position(white[: len(block.moved)])
+    log_posterior, log_volume, unknowns = block.evaluate(block.at(own), white[len(block.moved) :])
+    excess = log_posterior + log_jacobian + log_volume + white @ white / 2
+    return Point(white, excess, (unknowns, log_posterior))
+
+
+@dataclass(frozen=True)
+class HamiltonianMove:
+    """Split Hamiltonian Monte Carlo on the whole block. The standard normal's dynamics are an exact
+    rotation, and only the posterior's excess over it is integrated in steps."""
+
+    def noise(self, shape: Skewed, size: int, rng: np.random.Generator, count: int) -> Values:
+        return {
+            "momentum": rng.standard_normal((count, len(shape.centre) + size)),
+            "turn": rng.uniform(*_TURN, count),
+            # An occasional short step frees a chain from where the pseudo-data fit worst.
+            "refine": np.where(rng.random(count) < 0.1, 2.0, 1.0),
+            "round": rng.random(count),
+            "accept": rng.random(count),
+        }
+
+    def __call__(
+        self, block: Block, shape: Skewed, log_posterior: Array, step_size: Array, noise: Values
+    ) -> tuple[Unknowns, Array, Values]:
+        wanted = jnp.maximum(noise["refine"] * noise["turn"] / step_size + noise["round"], 1)
+        steps = jnp.minimum(wanted, _MAX_STEPS).astype(int)
+        step_size = noise["turn"] / jnp.floor(wanted)
+        cosine, sine = jnp.cos(step_size / 2), jnp.sin(step_size / 2)
+        force = jax.grad(lambda white: _white_point(block, shape, white).log_density)
+
+        def rotated(white: Array, momentum: Array) -> tuple[Array, Array]:
+            return cosine * white + sine * momentum, cosine * momentum - sine * white
+
+        def step(_: Array, phase: tuple[Array, Array]) -> tuple[Array, Array]:
+            white, momentum = rotated(*phase)
+            return rotated(white, momentum + step_size * force(white))
+
+        def energy(point: Point, momentum: Array) -> Array:
+            return (point.position @ point.position + momentum @ momentum) / 2 - point.log_density
+
+        start = _white_start(block, shape, log_posterior)
+        white, momentum = jax.lax.fori_loop(0, steps, step, (start.position, noise["momentum"]))
+        end = _white_point(block, shape, white)
+        before = energy(start, noise["momentum"])
+        error = energy(end, momentum) - before
+        stats = {
+            "diverging": ~(error < _DIVERGENCE),
+            "energy": before,
+            "n_steps": steps,
+            "acceptance_rate": jnp.nan_to_num(jnp.exp(-jnp.maximum(error, 0))),
+        }
+        return *choose(accepts(noise["accept"], -error), end.cache, start.cache), stats
+
+
+@dataclass(frozen=True)
+class EllipticalBlockMove:
+    """Elliptical slice on the whole block, around the standard normal."""
+
+    def noise(self, shape: Skewed, size: int, rng: np.random.Generator, count: int) -> Values:
+        return {
+            "deviation": rng.standard_normal((count, len(shape.centre) + size)),
+            "angles": rng.random((count, UNIFORMS_PER_SLICE)),
+        }
+
+    def __call__(
+        self, block: Block, shape: Skewed, log_posterior: Array, step_size: Array, noise: Values
+    ) -> tuple[Unknowns, Array, Values]:
+        point, invalid = slice_ellipse(
+            lambda white: _white_point(block, shape, white),
+            _white_start(block, shape, log_posterior),
+            0.0,
+            noise["deviation"],
+            noise["angles"],
+        )
+        return *point.cache, {"invalid_proposals": invalid}
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """Each block in turn. If `compact`, the effects are recorded in single precision."""
+
+    move: BlockMove
+    compact: bool
+
+    def noise(self, context: Context, rng: np.random.Generator, count: int) -> dict:
+        shapes = jax.tree.map(np.asarray, context.shapes)
+        return {
+            branch: self.move.noise(shape, context.target.noise_size(branch), rng, count)
+            for branch, shape in enumerate(shapes)
+        }
+
+    def __call__(self, context: Context, state: State, noise: dict) -> tuple[State, Values]:
+        target, (unknowns, log_posterior, log_steps), found = context.target, state, []
+        for branch, shape in enumerate(context.shapes):
+            block, step_size = Block(target, branch, unknowns), jnp.exp(log_steps[branch])
+            unknowns, log_posterior, own = self.move(
+                block, shape, log_posterior, step_size, noise[branch]
+            )
+            found.append(own)
+        each = jax.tree.map(lambda *own: jnp.stack(own), *found)
+        stats = {name: own.sum(dtype=own.dtype) for name, own in each.items()}
+        if "acceptance_rate" in each:
+            stats["acceptance_rate"] /= len(found)
+            excess = each["acceptance_rate"] - context.target_accept_prob
+            log_steps = jnp.clip(log_steps + context.adaptation_rate * excess, -7, np.log(_TURN[1]))
+        record = target.natural(unknowns)
+        for factor in target.factors * self.compact:
+            record[factor.term.effects_name] = record[factor.term.effects_name].astype(jnp.float32)
+        record |= stats | {"position": unknowns.position}
+        return State(unknowns, log_posterior, log_steps), record
