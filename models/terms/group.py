@@ -126,7 +126,7 @@ class Group(Term):
         precisions = self.information / scope.values.get("sigma", 1.0) ** 2
         shear = Coordinates(self.uncentred, self.centred, lambda _: 0.0, (count, size))
         site = Reparameterized(
-            lambda value: population.log_prob(self.centred(value)).sum(),
+            lambda value: _log_normal(root, self.centred(value)),
             lambda key: self.uncentred(population.sample(key, (count,))),
             _partly_centred(root, precisions).then(shear),
             (count, size),
@@ -196,6 +196,16 @@ def _triangular(matrix: Array) -> Array:
         columns.append((matrix * unit).sum(axis=-1, keepdims=True))
         matrix = matrix - columns[-1] * unit
     return xp.concatenate(columns, axis=-1) * np.tri(size)
+
+
+def _log_normal(root: Array, effects: Array) -> Array:
+    """Of all the levels. Mapped over draws on several threads, LAPACK's solve can deadlock XLA."""
+    total, effects = 0.0, jnp.asarray(effects)
+    for j in range(len(root)):
+        white = effects[:, j] / root[j, j]
+        total -= (white**2).sum() / 2 + len(white) * jnp.log(np.sqrt(2 * np.pi) * root[j, j])
+        effects -= jnp.outer(white, root[:, j])
+    return total
 
 
 def _partly_centred(root: Array, precisions: Array) -> Coordinates:
