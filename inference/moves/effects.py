@@ -59,7 +59,7 @@ def accepts(uniform: Array, log_ratio: Array) -> Array:
 @dataclass(frozen=True)
 class CollapsedMove:
     """For a Gaussian target: independent proposals of the hyperparameters with the block's effects
-    integrated out, and then an exact draw of those. The `tries` are scored together."""
+    integrated out, and then an exact draw of those."""
 
     tries: int
 
@@ -81,7 +81,8 @@ class CollapsedMove:
         current = block.unknowns.position[block.moved]
         white, log_jacobian = shape.white(current)
         positions = jax.vmap(block.at)(jnp.vstack([current, noise["proposals"]]))
-        heights, nested = jax.vmap(block.collapsed)(positions)
+        # In turn, since LAPACK's batches can deadlock XLA when chains run on threads.
+        heights, nested = jax.lax.map(block.collapsed, positions)
         excess = heights - jnp.append(_log_student(white) - log_jacobian, noise["densities"])
         chosen, held = 0, excess[0]
         for k in range(1, self.tries + 1):

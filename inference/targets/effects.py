@@ -86,7 +86,7 @@ class EffectsTarget:
         if term.intercept is None:
             columns = (X @ term.basis.matrix).T
         else:
-            prior, means, guess, _ = term.intercept
+            prior, means, guess, *_ = term.intercept
             columns = np.vstack([np.ones(len(X)), ((X - means) @ term.basis.matrix).T])
             offset, level = offset + guess - means @ term.centre, np.zeros((1, 2))
             if prior is not None:
@@ -173,7 +173,7 @@ class EffectsTarget:
         _, sites = Density(hyperparameter_model, self.model).evaluate(unknowns.position)
         values = self.model.completed(sites)
         for factor, white in zip(self.factors, unknowns.effects, strict=True):
-            sites[factor.term.effects_name] = times_transpose(white, factor.term.root(values))
+            sites[factor.term.effects_name] = factor.reported(white, values)
         return sites | {"weights": self.spreads(values) * unknowns.weights}
 
     def eta(self, weights: Array, centred: dict[int, Array]) -> Array:

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from priorly.models import Array, Group, Values, static
+from priorly.models.solvers.nested import times_transpose
 
 # Past this many dense columns, one factorisation costs more than a transition of NUTS.
 MAX_DENSE = 400
@@ -19,20 +20,19 @@ MAX_DENSE = 400
 class Factor:
     """`levels` has each row's, and `slopes` has a row for each effect but the intercept.
 
-    The slopes are taken about `centre`, so that their cross products keep their digits.
+    The slopes are taken about the term's centre, so that their cross products keep their digits.
     """
 
     term: Group
     levels: Array
     slopes: Array
-    centre: Array
     size: int = static()
 
     @classmethod
     def of(cls, term: Group, X: np.ndarray) -> "Factor":
         levels, Z = term.design(X)
         slopes = np.ascontiguousarray((Z - term.centre)[:, int(term.intercept) :].T)
-        return cls(term, levels.astype(np.int32), slopes, term.centre, Z.shape[1])
+        return cls(term, levels.astype(np.int32), slopes, Z.shape[1])
 
     @property
     def count(self) -> int:
@@ -45,15 +45,15 @@ class Factor:
     def columns(self, rows: slice = slice(None)) -> list[Array]:
         return [1.0] * self.term.intercept + [each[rows] for each in self.slopes]
 
-    def centred(self, effects: Array) -> Array:
-        """Effects on the slopes as they are, as effects on the centred ones."""
-        if not (self.term.intercept and self.term.correlated):
-            return effects
-        return effects + (effects * self.centre).sum(axis=1, keepdims=True) * np.eye(self.size)[0]
+    def centred(self, reported: Array) -> Array:
+        return self.term.centred(reported)
 
     def scaling(self, values: Values) -> Array:
         """From white effects to centred ones."""
-        return self.centred(jnp.asarray(self.term.root(values)).T).T
+        return jnp.asarray(self.term.centred_root(values))
+
+    def reported(self, white: Array, values: Values) -> Array:
+        return times_transpose(white, self.term.uncentred(self.scaling(values).T).T)
 
     def share(self, centred: Array) -> Array:
         """Of eta."""
