@@ -1,16 +1,17 @@
 """Whether the chains have converged: ArviZ's rank R-hat, effective sample sizes and BFMI."""
 
-import functools
+import itertools
+import math
 from collections.abc import Container, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from arviz_stats.base import array_stats
-from scipy import special
 
-from priorly.models import row_blocks
+from priorly.models import in_threads
 
 from ..chains import Records
+from .ranks import rank_statistics
 from .verdict import Check
 
 MAX_RHAT = 1.01
@@ -22,65 +23,45 @@ MIN_BFMI = 0.3
 Labels = Mapping[str, Sequence[str]]
 
 
+def parameter_names(draws: Records, labels: Labels) -> list[str]:
+    names = []
+    for name, values in draws.items():
+        own = labels.get(name, range(math.prod(values.shape[2:])))
+        names += [name] if values.ndim == 2 else [f"{name}[{label}]" for label in own]
+    return names
+
+
 def by_parameter(draws: Records, labels: Labels) -> tuple[list[str], np.ndarray]:
     """Names, and an array of parameters by chains by draws."""
-    names: list[str] = []
-    parts = []
-    for name, values in draws.items():
-        if values.ndim == 2:
-            names.append(name)
-            parts.append(values[None])
-            continue
-        values = values.reshape(*values.shape[:2], np.prod(values.shape[2:]))
-        own = labels.get(name, range(values.shape[2]))
-        names += [f"{name}[{label}]" for label in own]
-        parts.append(np.moveaxis(values, 2, 0))
+    names = parameter_names(draws, labels)
+    flat = (each.reshape(*each.shape[:2], math.prod(each.shape[2:])) for each in draws.values())
+    parts = [np.moveaxis(each, 2, 0) for each in flat]
     # Given no `out`, this would keep the draws' layout, and need a second copy.
     shape = (len(names), *parts[0].shape[1:])
     return names, np.concatenate(parts, out=np.empty(shape, np.result_type(*parts)))
 
 
-def _normal_scores(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Rank-normalise each row, with ties averaged; and the rows sorted.
-
-    ArviZ would rank each parameter three times over, one by one, which takes longer than sampling.
-    """
-    count = values.shape[1]
-    # Entry k is for the average rank k / 2 + 1.
-    scores = _half_rank_scores(count)
-    result, ordered = np.empty_like(values), np.empty_like(values)
-    for row, own, ascending in zip(values, result, ordered, strict=True):
-        order = row.argsort()
-        row.take(order, out=ascending)
-        differs = ascending[1:] != ascending[:-1]
-        if differs.all():
-            own[order] = scores[::2]
-        else:
-            ends = np.concatenate([[0], np.flatnonzero(differs) + 1, [count]])
-            own[order] = np.repeat(scores[ends[:-1] + ends[1:] - 1], np.diff(ends))
-    return result, ordered
+def parameter_blocks(draws: Records, size: int) -> list[Records]:
+    """Views of `size` parameters at a time, in `by_parameter`'s order, so that no copy of them all
+    need be made."""
+    blocks: list[Records] = []
+    room = 0
+    for name, values in draws.items():
+        values = values.reshape(*values.shape[:2], math.prod(values.shape[2:]))
+        while values.shape[2]:
+            if not room:
+                blocks.append({})
+                room = size
+            blocks[-1][name], values = values[:, :, :room], values[:, :, room:]
+            room -= blocks[-1][name].shape[2]
+    return blocks
 
 
-@functools.lru_cache(maxsize=4)
-def _half_rank_scores(count: int) -> np.ndarray:
-    return special.ndtri((np.arange(2, 2 * count + 1) / 2 - 3 / 8) / (count + 1 / 4))
-
-
-def _statistics(values: np.ndarray) -> np.ndarray:
-    """Rank R-hat, and the bulk and tail effective sample sizes, of split chains."""
-    half = values.shape[2] // 2
-    shape = (len(values), 2 * values.shape[1], half)
-    split = np.stack([values[:, :, :half], values[:, :, -half:]], axis=2).reshape(len(values), -1)
-    scores, ordered = _normal_scores(split)
-    count = split.shape[1]
-    folded, _ = _normal_scores(
-        np.abs(split - ordered[:, count // 2 - 1 : count // 2 + 1].mean(axis=1)[:, None])
-    )
-    tails = [split <= ordered[:, [int(prob * (count - 1))]] for prob in (0.05, 0.95)]
-    with np.errstate(all="ignore"):
-        rhats = [array_stats.rhat(z.reshape(shape), method="identity") for z in (scores, folded)]
-        sizes = [array_stats.ess(z.reshape(shape), method="identity") for z in (scores, *tails)]
-    return np.array([np.maximum(*rhats), sizes[0], np.minimum(sizes[1], sizes[2])])
+def _statistics(block: Records) -> np.ndarray:
+    """As `rank_statistics`; then whether each parameter is ever other than zero, and is stuck."""
+    values = by_parameter(block, {})[1].astype(float, copy=False)
+    stuck = ~(np.ptp(values, axis=2) > 0).all(axis=1) | ~np.isfinite(values).all(axis=(1, 2))
+    return np.vstack([rank_statistics(values), values.any(axis=(1, 2)), stuck])
 
 
 class Convergence(NamedTuple):
@@ -94,16 +75,14 @@ class Convergence(NamedTuple):
 
     @classmethod
     def of(cls, draws: Records, labels: Labels, constants: Container[str] = ()) -> "Convergence":
-        names, values = by_parameter(draws, labels)
-        # A parameter that cannot be estimated is reported as exactly zero.
-        estimated = values.any(axis=(1, 2)) & np.array([name not in constants for name in names])
-        if not estimated.all():
-            names, values = np.array(names)[estimated].tolist(), values[estimated]
-        stuck = ~(np.ptp(values, axis=2) > 0).all(axis=1) | ~np.isfinite(values).all(axis=(1, 2))
+        names = parameter_names(draws, labels)
+        count = math.prod(next(iter(draws.values())).shape[:2])
         # A few parameters at a time stay in the processor's cache.
-        rhat, bulk, tail = np.hstack(
-            [_statistics(values[block]) for block in row_blocks(len(values), 8)]
-        )
+        found = np.hstack(in_threads(_statistics, parameter_blocks(draws, 1 + 64_000 // count)))
+        # A parameter that cannot be estimated is reported as exactly zero.
+        estimated = (found[3] > 0) & np.array([name not in constants for name in names])
+        names = list(itertools.compress(names, estimated))
+        (rhat, bulk, tail), stuck = found[:3, estimated], found[4, estimated] > 0
         # ArviZ gives a chain that never moves a full effective sample size.
         return cls(names, np.where(stuck, np.inf, rhat), bulk * ~stuck, tail * ~stuck, stuck)
 

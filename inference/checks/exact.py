@@ -12,7 +12,7 @@ from scipy import special
 from priorly.models import Density, map_rows, row_blocks
 
 from ..chains import STATS, TUNING, Records
-from .convergence import Labels, by_parameter
+from .convergence import Labels, by_parameter, parameter_blocks, parameter_names
 from .verdict import Check
 
 # The chance that a correct sampler fails one family of tests, however many parameters it has.
@@ -113,14 +113,14 @@ def check_identities(positions: Records, gradients: Records, labels: Labels) -> 
     sizes = {name: each[0, 0].size for name, each in positions.items()}
     # A site whose coordinates are fewer than its values cannot name them.
     labels = {k: v for k, v in labels.items() if len(v) == sizes.get(k)}
-    (names, free), (_, scores) = by_parameter(positions, labels), by_parameter(gradients, labels)
-    parts, overall = [], 0.0
-    for block in row_blocks(len(names), _AT_ONCE):
-        z = free[block] - free[block].mean(axis=(1, 2), keepdims=True)
+    names, parts, overall = parameter_names(positions, labels), [], 0.0
+    for pair in zip(*(parameter_blocks(x, _AT_ONCE) for x in (positions, gradients)), strict=True):
+        free, scores = (by_parameter(each, {})[1] for each in pair)
+        z = free - free.mean(axis=(1, 2), keepdims=True)
         width = 2 * np.sqrt(np.mean(z * z, axis=(1, 2), keepdims=True)) + 1e-300
         z /= width
         even = 1 / (1 + z * z)
-        centre = even * (width * scores[block] - 2 * z * even)
+        centre = even * (width * scores - 2 * z * even)
         spread = z * centre + even
         parts.append([standard_errors_off(centre), standard_errors_off(spread)])
         # Correlation blurs each parameter's own test of spread, but not their sum.

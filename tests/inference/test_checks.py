@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from arviz_stats.base import array_stats
 from numpy.testing import assert_allclose
+from scipy import signal
 from simulated import regression, wave
 
 import priorly
@@ -135,12 +136,15 @@ def test_diagnostics_equal_arvizs_own(length):
     rng = np.random.default_rng(0)
     smooth = rng.normal(size=(4, length)).cumsum(axis=1) / 9 + rng.standard_cauchy((4, length))
     draws = {"smooth": smooth, "tied": np.repeat(smooth, 3, axis=1)[:, :length]}
+    noise = rng.normal(size=(4, length))
+    for memory in (-0.9, -0.3, 0.0, 0.3, 0.6, 0.8, 0.9):
+        draws[f"memory {memory}"] = signal.lfilter([1], [1, -memory], noise)
     found, values = Convergence.of(draws, {}), np.array(list(draws.values()))
     assert_allclose(found.rhat, array_stats.rhat(values, method="rank"), rtol=1e-4)
     assert_allclose(found.ess_bulk, array_stats.ess(values, method="bulk"))
     # With an odd length ArviZ takes its quantiles before dropping the middle draw.
-    tail = array_stats.ess(values, method="tail", prob=(0.05, 0.95))
-    assert_allclose(found.ess_tail, tail, rtol=0.05 if length % 2 else 1e-7)
+    even = np.delete(values, [length // 2] * (length % 2), axis=2)
+    assert_allclose(found.ess_tail, array_stats.ess(even, method="tail", prob=(0.05, 0.95)))
 
 
 @pytest.mark.slow
