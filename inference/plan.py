@@ -5,6 +5,7 @@ from priorly.models import Coefficients, GaussianProcess, Labels, Model, Observe
 from .passes import Table
 from .plans.base import Plan
 from .plans.generalized import GeneralizedPlan
+from .plans.grouped import GroupedPlan
 from .plans.linear import LinearPlan
 from .plans.mixed import MixedPlan
 from .plans.process import ProcessPlan
@@ -20,7 +21,7 @@ def plan(
 ) -> Plan:
     """`rows` may be a sample, if `summary`, `approximation` or `table` stands for all of them."""
     structure = tuple(map(type, model.terms))
-    general = Plan(model, rows, labels)
+    general = (GroupedPlan if GroupedPlan.suits(model) else Plan)(model, rows, labels)
     if structure[0] is Coefficients and set(structure[1:]) <= set():
         general = GeneralizedPlan(model, table or Table.holding(rows), labels)
     if any(isinstance(term, Coefficients) and term.has_named_priors for term in model.terms):

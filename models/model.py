@@ -83,8 +83,20 @@ class Term:
         raise NotImplementedError
 
     def title(self, likelihood: Likelihood) -> str:
-        """A model of this term alone, in a few words."""
-        raise NotImplementedError
+        """A model of this term alone in a few words, or for a later term, its groups."""
+        return ""
+
+    def notes(self, model: "Model", draws: Values) -> list[str]:
+        """What the user should know about its posterior."""
+        return []
+
+    def dimensions(self, columns: Columns) -> dict[str, Labels]:
+        """For a variable with several axes, the name and the labels of each."""
+        return {}
+
+    def without_rows(self) -> "Term":
+        """Without anything that would give away a fitted row."""
+        return self
 
     def labels(self, columns: Columns) -> Labels:
         return {}
@@ -192,7 +204,15 @@ class Model:
 
     @property
     def title(self) -> str:
-        return self.terms[0].title(self.likelihood)
+        first, *others = (term.title(self.likelihood) for term in self.terms)
+        groups = ", ".join(dict.fromkeys(filter(None, others)))
+        return first + f", grouped by {groups}" * bool(groups)
+
+    def notes(self, draws: Values) -> list[str]:
+        return [note for term in self.terms for note in term.notes(self, draws)]
+
+    def dimensions(self, columns: Columns) -> dict[str, Labels]:
+        return {name: own for term in self.terms for name, own in term.dimensions(columns).items()}
 
     def with_priors(self, stated: Mapping[str, Hyper], columns: Columns) -> "Model":
         """With the user's `priors=` for its terms. Those of the likelihood are in it already."""

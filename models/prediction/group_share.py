@@ -1,5 +1,6 @@
 """A group term's share of eta: a known level's own effects, and the population's for any other."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -22,24 +23,35 @@ class GroupShare(Share):
         self.roots = np.broadcast_to(roots, (len(effects), *roots.shape[-2:]))
         self.rows_at_once = max(400_000 // len(effects), 1)
 
-    def _known(self, X: np.ndarray) -> np.ndarray:
+    def is_new(self, X: np.ndarray) -> np.ndarray:
+        """Whether a row has a level of which the fit saw nothing."""
+        return (self.term.level_sizes(X) == 0) & ~np.isnan(X[:, self.term.index])
+
+    def _own(self, X: np.ndarray, used: np.ndarray) -> np.ndarray:
         levels, Z = self.term.design(X)
-        return np.einsum("dnk,nk->dn", self.effects[:, levels], Z * (levels >= 0)[:, None])
+        return np.einsum("dnk,nk->dn", self.effects[:, levels], Z * (used & (levels >= 0))[:, None])
 
     def variance(self, X: np.ndarray) -> np.ndarray:
         """Of its share, over the population of groups."""
         return ((self.term.design(X)[1] @ self.roots) ** 2).sum(axis=-1)
 
+    def _belief(self, X: np.ndarray, unknown: np.ndarray) -> Belief:
+        return Belief(self._own(X, ~unknown), self.variance(X) * unknown if unknown.any() else None)
+
     def belief(self, X: np.ndarray, component: str | None) -> Belief:
-        is_new = X[:, self.term.index] < 0
-        return Belief(self._known(X), self.variance(X) * is_new if is_new.any() else None)
+        return self._belief(X, self.is_new(X))
+
+    def left_out(
+        self, X: np.ndarray, y: np.ndarray, noise: np.ndarray
+    ) -> Callable[[slice], Belief]:
+        return lambda rows: self._belief(X[rows], self.term.level_sizes(X[rows]) == 1)
 
     def functions(
         self, selection: Selection, X: np.ndarray, component: str | None
     ) -> tuple[np.ndarray, Values]:
         chosen, codes = selection.components(len(self.effects)), X[:, self.term.index]
-        found, Z, roots = self._known(X)[chosen], self.term.design(X)[1], self.roots[chosen]
-        numbers = selection.numbers
+        found, Z = self._own(X, codes >= 0)[chosen], self.term.design(X)[1]
+        numbers, roots = selection.numbers, self.roots[chosen]
         for label in np.unique(codes[codes < 0]):
             rng = np.random.default_rng([selection.seed, self.key, digest(label)])
             white = rng.standard_normal((numbers.max() + 1, Z.shape[1]))[numbers]

@@ -10,6 +10,7 @@ import numpyro.distributions as dist
 
 from ..columns import Columns
 from ..hyperparameters import Hyper, Hyperparameter, Values, describe_all, is_inferred
+from ..likelihoods import Likelihood
 from ..model import Labels, Model, Scope, Term
 from ..prediction.group_share import GroupShare
 from ..priors.correlations import correlation_root, pairs, stated_correlations
@@ -17,6 +18,7 @@ from ..priors.named import NamedPriors, group_sd
 from ..process import Solver
 from ..reparameterized import Coordinates, Reparameterized
 from ..runtime import Array, namespace, static
+from .group_notes import sd_notes
 
 
 @jax.tree_util.register_dataclass
@@ -31,13 +33,14 @@ class Group(Term):
     The effects themselves, `root`, and the reported `sd` and `corr` are those on Z.
 
     `information` is roughly each centred effect's precision from the data alone, at a sigma of 1.
-    It only preconditions the NumPyro site.
+    It only preconditions. `sizes` has each level's number of rows.
     """
 
     sds: tuple[Hyper, ...]
     partial: Hyper
     centre: Array
     information: Array
+    sizes: Array
     name: str = static()
     prefix: str = static()
     index: int = static()
@@ -77,7 +80,7 @@ class Group(Term):
 
     def with_priors(self, named: NamedPriors, columns: Columns) -> "Group":
         """Stated priors are on the effects as they are reported, so those are not centred."""
-        rows = self._rows()
+        rows = self.summary_rows()
         stated = [named.of_row("sd", row) for row in rows["sd"]]
         sds = tuple(
             usual if each is None else group_sd(f"sd[{row}]", each, self.num_levels)
@@ -97,6 +100,11 @@ class Group(Term):
         xp, codes = namespace(X), X[:, self.index]
         Z = xp.hstack([xp.ones((len(X), int(self.intercept))), X[:, list(self.columns)]])
         return xp.where(codes >= 0, codes, -1).astype(int), Z
+
+    def level_sizes(self, X: np.ndarray) -> np.ndarray:
+        """For each row, how many fitted rows had its level."""
+        levels = self.design(X)[0]
+        return np.where(levels >= 0, self.sizes[levels], 0)
 
     def centred_root(self, values: Values) -> Array:
         """As `root`, for the effects on Z - `centre`, which samplers move more easily."""
@@ -144,7 +152,7 @@ class Group(Term):
     def share(self, model: Model, draws: Values, solver: Solver | None) -> GroupShare:
         return GroupShare(self, draws[self.effects_name], self.root(draws))
 
-    def _rows(self) -> dict[str, list[str]]:
+    def summary_rows(self) -> dict[str, list[str]]:
         """The label of every sd and correlation, fixed or not."""
         sds = [f"{name}|{self.name}" for name in self.names]
         sds[: self.intercept] = [self.name] * self.intercept
@@ -166,11 +174,25 @@ class Group(Term):
             found["corr"] = (unit[..., rows, :] * unit[..., columns, :]).sum(axis=-1)
         return found
 
+    def title(self, likelihood: Likelihood) -> str:
+        return f"{self.name} ({self.num_levels:,} level{'s' * (self.num_levels != 1)})"
+
+    def notes(self, model: Model, draws: Values) -> list[str]:
+        return sd_notes(self, model, draws)
+
+    def without_rows(self) -> "Group":
+        typical = np.broadcast_to(self.information.mean(axis=0), self.information.shape)
+        return replace(self, information=typical)
+
+    def dimensions(self, columns: Columns) -> dict[str, Labels]:
+        axes = {f"{self.prefix}_level": self.levels(columns), f"{self.prefix}_effect": self.names}
+        return {self.effects_name: axes}
+
     def levels(self, columns: Columns) -> tuple[str, ...]:
         return next(each.levels for each in columns.blocks if each.index == self.index)
 
     def labels(self, columns: Columns) -> Labels:
-        rows, levels = self._rows(), self.levels(columns)
+        rows, levels = self.summary_rows(), self.levels(columns)
         sds = (row for row, each in zip(rows["sd"], self.sds, strict=True) if is_inferred(each))
         if len(self.names) > 1:
             levels = tuple(f"{level}, {name}" for level in levels for name in self.names)
@@ -178,7 +200,7 @@ class Group(Term):
         return {"sd": tuple(sds), "corr": tuple(corr), self.effects_name: levels}
 
     def describe(self, columns: Columns) -> dict[str, str]:
-        rows = self._rows()
+        rows = self.summary_rows()
         priors = {f"sd[{row}]": each for row, each in zip(rows["sd"], self.sds, strict=True)}
         correlations = f"corr[{','.join(self.names)}|{self.name}]"
         words = describe_all(priors | ({correlations: self.partial} if self.correlated else {}))

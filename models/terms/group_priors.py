@@ -47,6 +47,9 @@ def bound_group(
             f"{block.name!r} has {len(names)} correlated effects, and the limit is "
             f"{MAX_CORRELATED}. Make them independent with ||, or nest a category: (1 | a/b)."
         )
+    if likelihood.size_is == "weights" and rows.y is not None:
+        # Levels vary as much whatever their weights, and a few heavy rows would hide that.
+        spread = max(spread, likelihood.typical(rows.y, rows.size, rows.counts)[1] * (np.ptp(rows.size) > 0))
     Z = np.hstack([np.ones((len(rows.X), int(block.intercept))), rows.X[:, list(block.columns)]])
     means = Z.mean(axis=0) * (np.ptp(Z, axis=0) > 0) * block.intercept
     sizes = np.sqrt(np.mean((Z - means) ** 2, axis=0))
@@ -62,6 +65,7 @@ def bound_group(
         partial,
         centre,
         np.column_stack(information),
+        np.bincount(levels, rows.counts, len(block.levels)).astype(float),
         name=block.name,
         prefix=prefix,
         index=block.index,

@@ -52,6 +52,9 @@ def predict(
     ] = None,
     prob: Prob = 0.95,
     component: Annotated[str | None, typer.Option(help="One named term of a GP's kernel.")] = None,
+    groups: Annotated[
+        str, typer.Option(help="own (each row's level), typical (effects of zero) or average.")
+    ] = "own",
     keep: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="Copy this column, as written.")
     ] = None,
@@ -72,7 +75,7 @@ def predict(
         raise priorly.InputError("Give --json or --out, not both.")
     result = priorly.load(fit)
     roles = {"weights": weights, "exposure": exposure, "trials": trials}
-    parts = _predictions(result, new, keep or [], prob=prob, of=of, component=component, **roles)
+    parts = _predictions(result, new, keep or [], prob=prob, of=of, component=component, groups=groups, **roles)
 
     def write(stream: TextIO) -> None:
         for number, part in enumerate(parts):

@@ -67,6 +67,12 @@ def compare(fits: Mapping[str, Fit]) -> pd.DataFrame:
             "passed": fits[name].check().passed,
         }
     failed = [f"{name}: {each.check().headline}" for name, each in fits.items() if not each.check()]
+    failed += [
+        f"{name}: leave-one-out is UNRELIABLE for {loo.unreliable_rows:,} row(s), which tends to "
+        "flatter a fit. Do not rely on this order until cross_validate confirms it."
+        for name, loo in loos.items()
+        if loo.unreliable_rows
+    ]
     described = [
         f"{name}: {each.title}; {each.sampler} sampler; "
         f"{'; '.join(f'{k} {v}' for k, v in each.priors.items())}"

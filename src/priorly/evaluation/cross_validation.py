@@ -19,6 +19,7 @@ from priorly.data.dates import as_days
 from priorly.data.read.tables import read_cells, with_numbers
 from priorly.inference import Settings, as_sampler, require_count
 from priorly.models import GP, InputError, Linear, Predictor, numerics
+from priorly.models.prediction.by_groups import GroupPredictor
 
 from ..binding import Problem, Roles, encoded, observed, require_roles, require_spec
 from ..progress import progress_bar
@@ -84,7 +85,7 @@ def _predictors(fit: Fit) -> Iterator[tuple[str, Predictor]]:
 
 
 def _scores(predictor: Predictor, held_out: Rows, prob: float) -> np.ndarray:
-    rows = observed(held_out)
+    rows, predictor = observed(held_out), GroupPredictor.around(predictor)
     found = predictor.predict(rows.X, rows.size, prob, "observation")
     y, log_density = predictor.likelihood.shown(rows.y), predictor.log_predictive(rows)
     covered, width = (found.lower <= y) & (y <= found.upper), found.upper - found.lower

@@ -21,6 +21,8 @@ def _values(known: Input, count: int) -> Any:
 def effect_grid(encoding: Encoding, name: str, by: str | None) -> pd.DataFrame:
     inputs = encoding.inputs
     for each in [name] if by is None else [name, by]:
+        if each not in inputs and each in encoding.groups:
+            raise InputError(f"{each!r} is a grouping factor. Use group_effects({each!r}).")
         if each not in inputs:
             hint = name_hint(each, inputs)
             raise InputError(f"{each!r} is not among the model's inputs. {hint}")

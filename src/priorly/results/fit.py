@@ -42,9 +42,11 @@ from ..progress import progress_bar
 from ..storage.files import write
 from ..storage.sharing import without_rows
 from .effects import effect_grid
+from .estimates import beside_the_posterior
+from .groups import effects_table, group_importances
 from .prediction import Predicts
 from .relevance import importances
-from .views import View
+from .views import View, described
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -152,6 +154,7 @@ class Fit(Predicts):
         notes = [
             *self.problem.notes,
             *self.problem.reading_notes(),
+            *self.model.notes(self.pooled()),
             *self.plan.notes(self.pooled()),
         ]
         if dropped := self.problem.rows.dropped:
@@ -218,11 +221,19 @@ class Fit(Predicts):
         """A row for each parameter, with its central `prob` interval and diagnostics."""
         parameters = self.parameters()
         values = np.reshape(list(parameters.values()), (len(parameters), -1))
-        frame = _described(values, prob, pd.Index(list(parameters), name="parameter"))
+        frame = described(values, prob, pd.Index(list(parameters), name="parameter"))
         frame["prob_positive"] = (values > 0).mean(axis=1)
         return View.of(
             frame.join(self._convergence), self._heading(), f"{100 * prob:g}% intervals."
         )
+
+    def group_effects(self, name: str | None = None, prob: float = 0.95) -> pd.DataFrame:
+        """How each level of a factor differs from the typical group, on the scale of eta.
+
+        With slopes, the index has the level and the effect. `rows` counts the level's rows.
+        """
+        frame = effects_table(self.model, self.problem.columns, self.pooled(), name, prob)
+        return View.of(frame, self._heading(), f"{100 * prob:g}% intervals.")
 
     @cached_property
     def idata(self) -> "xr.DataTree":
@@ -239,7 +250,8 @@ class Fit(Predicts):
         from .inference_data import draws_tree
 
         y = self.model.likelihood.shown(self.rows.y) if len(problem.rows.y) else None
-        return draws_tree(self.sampled, self.labels, y, self._heading())
+        axes = self.model.dimensions(problem.columns)
+        return draws_tree(self.sampled, self.labels, y, self._heading(), axes)
 
     @numerics()
     def outermost_log_priors(self) -> Values:
@@ -273,36 +285,13 @@ class Fit(Predicts):
                 found[name] = str(reason)
         return found
 
-    def _width_and_density(self, predictor: Predictor, prob: float) -> tuple[float, float]:
-        """The mean width of the mean's intervals, and leave-one-out log density a row."""
-        shown, rows = observed(some_rows(self.rows, 200)), observed(self.rows)
-        found = predictor.predict(shown.X, shown.size, prob, "mean")
-        is_own = predictor is self.predictor
-        loo = self.loo().pointwise if is_own else self.plan.leave_one_out(predictor, rows, 0)[0][0]
-        return float(np.mean(found.upper - found.lower)), float(loo.mean())
-
     @numerics()
     def compare_map(self, prob: float = 0.95) -> pd.DataFrame:
         """Point estimates beside the posterior. `gap` is (mean - map) in posterior sds.
 
         `attrs["finding"]` says in words what the posterior changed.
         """
-        found = {k: each for k, each in self.estimates.items() if isinstance(each, Estimate)}
-        reasons = dict.fromkeys(each for each in self.estimates.values() if isinstance(each, str))
-        points = {k: self.by_name(self.model.reported(each.values)) for k, each in found.items()}
-        mode, summary = found.get("map"), self.summary(prob)
-        method = " ".join([*([mode.method] if mode else []), *reasons])
-        if self.model.row_variables:
-            # A point estimate still has a posterior for the function, so those can be compared.
-            predictors = {"mean": self.predictor} | {k: each.predictor for k, each in found.items()}
-            scores = {k: self._width_and_density(each, prob) for k, each in predictors.items()}
-            own = summary.index.str.split("[").str[0].isin(self.model.row_variables)
-            frame = reports.gp_comparison(summary[~own], points, scores, method)
-        else:
-            facts = {"method": method} | ({"point": mode.name, **mode.facts} if mode else {})
-            frame = reports.linear_comparison(
-                summary, points.get("mle", {}), points.get("map", {}), facts
-            )
+        frame = beside_the_posterior(self, prob)
         return View.of(frame, self._heading(), frame.attrs["method"], frame.attrs["finding"])
 
     @cached_property
@@ -321,21 +310,24 @@ class Fit(Predicts):
 
         Under a link it is the sd itself, on the link's scale, such as log odds.
         """
-        if not self.encoding.inputs:
+        found = group_importances(self.problem, self.pooled())
+        if self.encoding.inputs:
+            found |= importances(self.problem, self.plan, self.pooled(), self.seed)
+        if not found:
             raise InputError("The model has no inputs.")
-        found = importances(self.problem, self.plan, self.pooled(), self.seed)
-        frame = _described(
+        frame = described(
             np.array(list(found.values())), prob, pd.Index(list(found), name="input")
         )
         return View.of(frame.sort_values("mean", ascending=False), self._heading())
 
-    def effect(self, name: str, by: str | None = None, prob: float = 0.95) -> pd.DataFrame:
+    def effect(self, name: str, by: str | None = None, prob: float = 0.95, *, groups: str = "typical") -> pd.DataFrame:
         """The mean response along one input, with the others at typical values.
 
-        The index holds the input's values, and those of `by` if it is given.
+        The index holds the input's values, and those of `by` if it is given. `groups` is "typical"
+        or "average", as in `predict`.
         """
         grid = effect_grid(self.encoding, name, by)
-        return self.predict(grid, prob, "mean").set_axis(
+        return self.predict(grid, prob, "mean", groups=groups).set_axis(
             grid.set_index([name, by] if by else name).index
         )
 
@@ -384,13 +376,6 @@ class Fit(Predicts):
         """
         problem = self.problem if rows else without_rows(self.problem)
         return write(path, self._tree(problem), problem, self.sampled, self.seed)
-
-
-def _described(values: np.ndarray, prob: float, index: pd.Index) -> pd.DataFrame:
-    low, high = interval_ends(prob)
-    lower, median, upper = np.quantile(values, [low, 0.5, high], axis=1)
-    columns = {"mean": values.mean(axis=1), "sd": values.std(axis=1, ddof=1), "median": median}
-    return pd.DataFrame(columns | {"lower": lower, "upper": upper}, index=index)
 
 
 def warn_if_failed(fit: Fit) -> Fit:

@@ -15,7 +15,7 @@ from priorly.models import Labels, Model, Selection, Values, in_threads, numeric
 
 from ..binding import observed
 
-_DIMENSIONS = {"coef": "term", "cutpoints": "between"}
+_DIMENSIONS = {"coef": "term", "cutpoints": "between", "sd": "effect", "corr": "pair"}
 
 
 class _Fit(Protocol):
@@ -36,11 +36,12 @@ class _Fit(Protocol):
     def log_prior(self) -> np.ndarray: ...
 
 
-def draws_tree(sampled: Sampled, labels: Labels, y: np.ndarray | None, heading: str) -> xr.DataTree:
+def draws_tree(sampled: Sampled, labels: Labels, y: np.ndarray | None, heading: str, axes: dict[str, Labels]) -> xr.DataTree:
     from arviz_base import from_dict
 
-    dimensions = {name: [_DIMENSIONS.get(name, f"{name}_input")] for name in labels}
-    coordinates = {dimensions[name][0]: list(own) for name, own in labels.items()}
+    axes = {name: {_DIMENSIONS.get(name, f"{name}_input"): own} for name, own in labels.items()} | axes
+    dimensions = {name: list(own) for name, own in axes.items()}
+    coordinates = {axis: list(own) for each in axes.values() for axis, own in each.items()}
     observed_data = {} if y is None else {"y": y}
     groups = {"posterior": sampled.posterior, "sample_stats": sampled.stats}
     return from_dict(

@@ -18,9 +18,16 @@ from priorly.models import (
     interval_ends,
     numerics,
 )
+from priorly.models.prediction.by_groups import GroupPredictor
 
 from ..binding import Roles, observed, require_roles
 from .views import View
+
+_OF_GROUPS = {
+    "own": ", in each row's own group",
+    "typical": ", in the typical group, whose effects are zero",
+    "average": ", averaged over the population of groups",
+}
 
 
 class Predicts:
@@ -29,6 +36,10 @@ class Predicts:
     `weights`, `exposure` or `trials` describe the new rows. They default to the column that the
     fit used, which is required wherever it changes the answer. `counts` never does: each result
     is for one occurrence of its row.
+
+    `groups` is "own" for the effects of each row's level, and a fresh effect for a new label;
+    "typical" for effects of zero; or "average" for the mean over the population of groups. The
+    last two need no group column.
     """
 
     encoding: Encoding
@@ -63,6 +74,7 @@ class Predicts:
         of: str | None = None,
         *,
         component: str | None = None,
+        groups: str = "own",
         **roles: Unpack[Roles],
     ) -> pd.DataFrame:
         """The mean, sd and central `prob` interval for each row.
@@ -77,21 +89,23 @@ class Predicts:
         """
         what = self._what(of, "observation", component)
         interval_ends(prob)
+        predictor = GroupPredictor.around(self.predictor, groups)
         if is_path(new) and all(np.ndim(each) == 0 for each in self._roles(roles).values()):
-            options = {"component": component, **roles}
+            options = {"component": component, "groups": groups, **roles}
             frame = pd.concat(
                 part for _, part in self.predict_chunks(new, prob=prob, of=of, **options)
             )
         else:
-            rows = self.encoding.new_rows(new, what[0], **self._roles(roles))
+            rows = self.encoding.new_rows(new, what[0], groups, **self._roles(roles))
             X, _, size, *_ = self._inside(rows)
-            prediction = self.predictor.predict(X, size, prob, *what)
+            prediction = predictor.predict(X, size, prob, *what)
             frame = pd.DataFrame(prediction._asdict(), index=rows.index)
             if self.predictor.likelihood.response == "ordered" and what[0] != "latent":
                 levels = [f"P({each})" for each in self.encoding.response_levels or ()]
-                frame[levels] = self.predictor.chances(X)
+                frame[levels] = predictor.chances(X)
             frame.attrs["notes"] = rows.notes
         subject = f"the component {component!r}" if component else f"the {what[0]}"
+        subject += _OF_GROUPS[groups] if self.encoding.groups else ""
         return View.of(
             frame,
             self._heading(),
@@ -119,6 +133,7 @@ class Predicts:
         component: str | None = None,
         num_draws: int | None = None,
         seed: int = 0,
+        groups: str = "own",
         **roles: Unpack[Roles],
     ) -> np.ndarray:
         """Draws by rows, for contrasts and sums. `of` is "mean" unless stated.
@@ -129,16 +144,18 @@ class Predicts:
         what = self._what(of, "mean", component)
         count = self._num_draws() if num_draws is None else num_draws
         require_count("num_draws", count, 1)
-        rows = self.encoding.new_rows(new, what[0], **self._roles(roles))
+        rows = self.encoding.new_rows(new, what[0], groups, **self._roles(roles))
         X, _, size, *_ = self._inside(rows)
         require_count("seed", seed, 0)
-        return self.predictor.draws(Selection(count, self._num_draws(), seed), X, size, *what)
+        predictor = GroupPredictor.around(self.predictor, groups)
+        return predictor.draws(Selection(count, self._num_draws(), seed), X, size, *what)
 
     def _num_draws(self) -> int:
         return 4000
 
     @numerics()
-    def log_predictive(self, new: Any, y: Any = None, **roles: Unpack[Roles]) -> np.ndarray:
+    def log_predictive(self, new: Any, y: Any = None, *, groups: str = "own", **roles: Unpack[Roles]) -> np.ndarray:
         """The log density of each row's response: `y`, or else the one in `new`."""
-        rows = self.encoding.scored_rows(new, y, **self._roles(roles))
-        return self.predictor.log_predictive(self._inside(rows))
+        predictor = GroupPredictor.around(self.predictor, groups)
+        rows = self.encoding.scored_rows(new, y, groups, **self._roles(roles))
+        return predictor.log_predictive(self._inside(rows))

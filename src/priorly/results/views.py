@@ -2,7 +2,10 @@
 
 import html
 
+import numpy as np
 import pandas as pd
+
+from priorly.models import interval_ends
 
 
 def _short(value: float) -> str:
@@ -29,3 +32,13 @@ class View(pd.DataFrame):
     def _repr_html_(self) -> str:
         heading = html.escape(self.attrs.get("heading", ""))
         return f"<pre>{heading}</pre>{super()._repr_html_()}"
+
+
+def described(values: np.ndarray, prob: float, index: pd.Index) -> pd.DataFrame:
+    """From rows by draws."""
+    low, high = interval_ends(prob)
+    lower, median, upper = np.quantile(values, [low, 0.5, high], axis=1)
+    columns = {"mean": values.mean(axis=1), "sd": values.std(axis=1, ddof=1), "median": median}
+    return pd.DataFrame(columns | {"lower": lower, "upper": upper}, index=index)
+
+

@@ -39,7 +39,7 @@ _PARTS: dict[str, tuple[type, str]] = {
     "own prior": (OwnPrior, "rows prior errors"),
     "group": (
         models.Group,
-        "sds partial centre information name prefix index columns names intercept num_levels",
+        "sds partial centre information sizes name prefix index columns names intercept num_levels",
     ),
     "gaussian process": (models.GaussianProcess, "kernel mean"),
     "gaussian likelihood": (likelihoods.Gaussian, "sigma noise_floor=_noise_floor"),

@@ -14,7 +14,8 @@ def _reveals_a_row(problem: Problem, summary: Summary) -> bool:
     rows = observed(problem.rows)
     factor = summary.moved_to(summary.means).factor[:, :-1]
     lengths = np.maximum(np.linalg.norm(factor, axis=0), 1e-300)
-    centred = with_ones(rows.X - summary.means[:-1]) * np.sqrt(rows.size)[:, None]
+    X = rows.X[:, : len(problem.encoding.columns)]
+    centred = with_ones(X - summary.means[:-1]) * np.sqrt(rows.size)[:, None]
     leverages = np.sum((centred / lengths @ np.linalg.pinv(factor / lengths, 1e-10)) ** 2, axis=1)
     # A large table's sample may miss such a row, but not that its indicator is 1 only once.
     squares = np.sum(summary.uncentred()[:, 1:-1] ** 2, axis=0)
@@ -31,4 +32,5 @@ def without_rows(problem: Problem) -> Problem:
     if summary is not None:
         # Its origin is made of the rows' own values.
         summary = None if _reveals_a_row(problem, summary) else summary.moved_to(summary.means)
-    return replace(problem, rows=problem.rows.at(slice(0)), summary=summary)
+    model = replace(problem.model, terms=tuple(x.without_rows() for x in problem.model.terms))
+    return replace(problem, model=model, rows=problem.rows.at(slice(0)), summary=summary)

@@ -181,9 +181,9 @@ class Encoding:
         require_policy(missing)
         return self._observed(data, y, missing, roles)
 
-    def scored_rows(self, new: object, y: object = None, **roles: object) -> Rows:
+    def scored_rows(self, new: object, y: object = None, groups: str = "own", **roles: object) -> Rows:
         """As `rows`, for scoring predictions, which never drops a row."""
-        return self._observed(new, y, "predict", roles, unused=("counts",))
+        return self._observed(new, y, "predict", roles, unused=("counts",), own=groups == "own")
 
     def with_groups_in(self, data: object) -> "Encoding":
         """With the new levels of these rows after the known ones, whose numbers stay."""
@@ -207,12 +207,13 @@ class Encoding:
         missing: str,
         roles: dict[str, object],
         unused: tuple[str, ...] = (),
+        own: bool = True,
     ) -> Rows:
         given, named = split_roles(y, **roles)
         require_roles(self.schema, [*given, *named, *unused])
-        chunk = with_response(self._chunk(data, given), self.schema, y)
+        chunk = with_response(self._chunk(data, given, own), self.schema, y)
         schema = with_roles(self.schema, given, named, unused)
-        rows = self.encode(check_columns(chunk, schema, missing, self.known_labels))
+        rows = self.encode(check_columns(chunk, schema, missing, self.known_labels, groups=own))
         return replace(rows, X=owned(rows.X, chunk))
 
     def _chunk(self, new: object, given: dict[str, Any], groups: bool = True) -> Chunk:

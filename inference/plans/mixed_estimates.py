@@ -1,0 +1,214 @@
+"""The maximum likelihood and the MAP of a model with groups."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import cast
+
+import numpy as np
+from numpyro.distributions import biject_to
+from scipy import optimize
+
+from priorly.models import (
+    Coefficients,
+    Group,
+    InputError,
+    Model,
+    Observed,
+    Predictor,
+    Values,
+    is_inferred,
+    require_densities,
+)
+from priorly.models.priors.correlations import pairs
+from priorly.models.solvers.laplace import Laplace, Mode, Penalty
+
+from ..checks.propriety import require_proper_coefficients
+from ..checks.verdict import Verdict
+from ..options import Settings
+from .base import Estimate, Plan
+
+# Counted from sizes, not by a clock.
+MAX_NOMINAL_SECONDS = 120
+# A boundary that costs less log likelihood than this is where the maximum lies.
+_NEGLIGIBLE = 1e-5
+
+
+class _Chart:
+    """Free numbers for the hyperparameters, in which the boundary is an ordinary point.
+
+    An sd is its effects' standard error times sinh(t), and a partial correlation is sin(t).
+    `steps` is roughly each number's standard error.
+    """
+
+    def __init__(self, model: Model, rows: Observed) -> None:
+        self.model, self.groups = model, [x for x in model.terms if isinstance(x, Group)]
+        inferred, own = model.inferred(), model.likelihood.shapes()
+        self.onto = {k: biject_to(inferred[k].support) for k in own if k in inferred and own[k]}
+        starts, steps = {}, {}
+        for name in (name for name in own if name in inferred):
+            shape = self.onto[name].inverse_shape(own[name]) if own[name] else ()
+            starts[name], steps[name] = np.zeros(shape), 1 / np.sqrt(len(rows.y))
+        if "sigma" in starts:
+            starts["sigma"] = np.log(np.std(rows.y) * np.sqrt(rows.size.mean()) or 1.0)
+        for term in self.groups:
+            for name, (prior, _) in term.hyperparameters().items():
+                if is_inferred(prior):
+                    starts[name] = np.full(prior.shape(), float(name in term.sd_names))
+                    steps[name] = 1 / np.sqrt(term.num_levels)
+        self.shapes = {name: np.shape(each) for name, each in starts.items()}
+        self.names = np.array([name for name, each in starts.items() for _ in np.ravel(each)])
+        self.start = np.concatenate([np.zeros(0), *map(np.ravel, starts.values())])
+        self.steps = np.array([steps[name] for name in self.names])
+
+    def values(self, free: np.ndarray) -> Values:
+        own = {k: free[self.names == k].reshape(shape) for k, shape in self.shapes.items()}
+        found = {
+            name: np.asarray(self.onto.get(name, np.exp)(own[name].clip(-300, 300)))
+            for name in self.model.likelihood.parameters
+            if name in own
+        }
+        noise = self.model.completed(found).get("sigma", 1.0)
+        for term in self.groups:
+            errors = noise / np.sqrt(np.maximum(term.information.mean(axis=0), 1e-300))
+            free_sds = np.array([own.get(name, 1.0) for name in term.sd_names]).clip(-25, 25)
+            sds = zip(term.sd_names, errors * np.abs(np.sinh(free_sds)), strict=True)
+            found |= {name: sd for name, sd in sds if name in own}
+            if term.partial_name in own:
+                # An sd that passes through zero turns its correlations round.
+                signs = np.where(free_sds < 0, -1, 1)[pairs(len(free_sds)),].prod(axis=1)
+                found[term.partial_name] = signs * np.sin(own[term.partial_name])
+        return self.model.completed(found)
+
+    def boundaries(self, free: np.ndarray) -> list[tuple[int, float]]:
+        """For each number that has a boundary: its position, and the nearest."""
+        found = []
+        for term in self.groups:
+            found += [(j, 0.0) for j in np.flatnonzero(np.isin(self.names, term.sd_names))]
+            for j in np.flatnonzero(self.names == term.partial_name):
+                found.append((j, np.pi * (np.floor(free[j] / np.pi) + 0.5)))
+        return found
+
+
+def _minimum(objective: Callable[[np.ndarray], float], start: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """`steps` is a matrix whose columns are about a standard error long."""
+    if not len(start):
+        return start
+    first = objective(start)
+    if not np.isfinite(first):
+        raise InputError("The likelihood has no maximum that could be found.")
+
+    def finite(moved: np.ndarray) -> float:
+        return min(np.nan_to_num(objective(start + steps @ moved) - first, nan=np.inf), 1e4)
+
+    options = {"eps": 2e-5, "gtol": 2e-4, "ftol": 1e-13, "maxiter": 200, "maxcor": 30}
+    found = optimize.minimize(finite, 0 * start, method="L-BFGS-B", options=options)
+    if np.abs(found.jac).max() > 0.05:
+        raise InputError("The likelihood has no maximum that could be found.")
+    return start + steps @ found.x
+
+
+def _maximum(laplace: Laplace, chart: _Chart) -> tuple[Values, Mode]:
+    """First with the coefficients at their joint mode with the effects, which is exact under
+    Gaussian noise, and then with them free: as lme4 does."""
+    count = len(chart.start)
+
+    def at(position: np.ndarray) -> Mode:
+        weights = position[count:] if len(position) > count else None
+        return laplace.mode(chart.values(position[:count]), weights)
+
+    def objective(position: np.ndarray) -> float:
+        return -at(position).log_likelihood
+
+    position = _minimum(objective, chart.start, np.diag(chart.steps))
+    if not chart.model.likelihood.is_gaussian:
+        joint, steps = at(position), np.diag(np.append(chart.steps, np.zeros(laplace.width)))
+        steps[count:, count:] = np.linalg.inv(np.linalg.cholesky(joint.curvature)).T
+        position = _minimum(objective, np.append(position, joint.weights), steps)
+    least = objective(position)
+    for place, boundary in chart.boundaries(position):
+        moved = np.where(np.arange(len(position)) == place, boundary, position)
+        position = moved if objective(moved) < least + _NEGLIGIBLE else position
+    return chart.values(position[:count]), at(position)
+
+
+def _boundary_words(model: Model, values: Values) -> list[str]:
+    words = []
+    for term in (each for each in model.terms if isinstance(each, Group)):
+        rows, sds = term.summary_rows(), np.linalg.norm(term.root(values), axis=1)
+        words += [f"sd[{row}] at 0" for row, sd in zip(rows["sd"], sds, strict=True) if not sd]
+        is_flat = np.diagonal(term.centred_root(values))[sds > 0].min(initial=1) == 0
+        if is_flat and len(sds) == 2 and "corr" in (found := term.derived(values)):
+            words.append(f"corr[{rows['corr'][0]}] at {found['corr'][0]:.0f}")
+        elif is_flat:
+            words.append(f"the effects of {term.name} in fewer than {len(sds)} dimensions")
+    return words
+
+
+def _estimate(model: Model, values: Values, laplace: Laplace, mode: Mode) -> Estimate:
+    found = model.reported(values | laplace.sites(values, mode))
+    predictor = Predictor.of(model, {name: np.asarray(v)[None] for name, v in found.items()})
+    fixed = {k: values[k] for k in model.likelihood.parameters if k not in found}
+    return Estimate(found | fixed, predictor)
+
+
+def _maximum_likelihood(plan: Plan) -> Estimate:
+    term, rows = cast(Coefficients, plan.model.terms[0]), plan.rows
+    model = replace(plan.model, terms=(term.with_flat_priors(), *plan.model.terms[1:]))
+    laplace, chart = Laplace(model, rows), _Chart(model, rows)
+    is_exact, free = model.likelihood.is_gaussian, len(chart.start) + 1
+    evaluations = 15 * free if is_exact else 50 * free + 25 * laplace.width
+    if evaluations * laplace.cost > MAX_NOMINAL_SECONDS:
+        raise InputError("This model is too large for its maximum likelihood to be found quickly.")
+    if term.intercept is not None or len(term.centre):
+        require_proper_coefficients(model, rows, plan.labels)
+    values, mode = _maximum(laplace, chart)
+    boundary, best = _boundary_words(model, values), float(mode.log_likelihood)
+    how = "exactly" if is_exact else "by Laplace's approximation"
+    method = f"The maximum likelihood integrates the effects out {how}, and its log is {best:.2f}."
+    finding = bool(boundary) * (
+        f"The maximum likelihood is singular: it puts {' and '.join(boundary)}, as if that were "
+        "certain. The posterior averages over the values that the data allow."
+    )
+    found = _estimate(model, values, laplace, mode)
+    return replace(
+        found,
+        values=found.values | {"log_likelihood": best, "singular": bool(boundary)},
+        name="the maximum likelihood",
+        method=method,
+        facts={"log_likelihood": best, "singular": bool(boundary), "finding": finding},
+    )
+
+
+def _map(plan: Plan, draws: Values | None) -> Estimate:
+    """The joint mode of an sd and its effects is degenerate, so hyperparameters are at medians."""
+    model, term = plan.model, cast(Coefficients, plan.model.terms[0])
+    if term.has_named_priors:
+        raise InputError("With these priors on single coefficients, no MAP is computed.")
+    if term.prior.mode_name is None:
+        raise InputError(term.prior.why_no_mode())
+    laplace, verdict, medians = Laplace(model, plan.rows), Verdict(()), {}
+    if model.inferred():
+        if draws is None:
+            sampled = plan.sample(Settings())
+            draws = {k: v.reshape(-1, *v.shape[2:]) for k, v in sampled.posterior.items() if v.size}
+            verdict = sampled.verdict
+        draws = model.likelihood.sites(draws)
+        medians = {name: np.median(draws[name], axis=0) for name in model.inferred()}
+    values = model.completed(medians)
+    scale = float(term.scales(values.get("sigma", 1.0)).at(values)[1])
+    mode = laplace.mode(values, penalty=Penalty(term, scale))
+    if not np.isfinite(mode.log_likelihood):
+        raise InputError("The posterior has no mode that could be found.")
+    method = (
+        "The MAP is the mode of the coefficients and the effects, with the other parameters at "
+        "their posterior medians."
+    )
+    return replace(_estimate(model, values, laplace, mode), method=method, verdict=verdict)
+
+
+def mixed_estimate(plan: Plan, with_prior: bool, draws: Values | None = None) -> Estimate:
+    """For coefficients, groups and offsets. `draws` are the posterior's, pooled, if any."""
+    if not len(plan.rows.y):
+        raise InputError("This fit was saved without its rows, and a point estimate needs them.")
+    require_densities(plan.model.priors())
+    return _map(plan, draws) if with_prior else _maximum_likelihood(plan)

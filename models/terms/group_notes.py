@@ -1,0 +1,39 @@
+"""Where the prior, and not the data, decides a group's sd."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..hyperparameters import Values
+from ..model import Model
+
+if TYPE_CHECKING:
+    from .group import Group
+
+FEW_LEVELS = 5
+# The median over the 5% point. It is 10.8 for a half-normal, and under 3 for an sd that five
+# levels tell from zero.
+_REACHES_ZERO = 4.0
+
+
+def sd_notes(term: "Group", model: Model, draws: Values) -> list[str]:
+    pairs = zip(term.summary_rows()["sd"], term.sd_names, strict=True)
+    sds = {f"sd[{row}]": draws[name] for row, name in pairs if name in draws}
+    if not sds:
+        return []
+    if term.sizes.max() == 1 and term.intercept and "sigma" in model.inferred():
+        return [
+            f"Each level of {term.name!r} has one row, so little but the priors tells "
+            f"sd[{term.name}] from sigma. If the rows' standard errors are known, state "
+            "Linear(sigma=1) and weights of 1 / se²."
+        ]
+    if (count := np.count_nonzero(term.sizes)) < FEW_LEVELS:
+        return [
+            f"{term.name!r} has only {count} level(s), so the prior largely decides "
+            f"{' and '.join(sds)}, and with it how much a new group may differ."
+        ]
+    return [
+        f"The data cannot tell {row} from zero, so the prior decides how near to zero it lies."
+        for row, each in sds.items()
+        if np.median(each) > _REACHES_ZERO * np.quantile(each, 0.05)
+    ]
