@@ -88,8 +88,23 @@ class _Chart:
                 found.append((j, np.pi * (np.floor(free[j] / np.pi) + 0.5)))
         return found
 
+    def past_saddles(self, position: np.ndarray) -> list[np.ndarray]:
+        """Other starts. Where a correlated sd is near zero, the slope in it vanishes with its
+        correlations, though the likelihood may rise towards a correlation of 1 or -1."""
+        starts = []
+        for term in self.groups:
+            sds = np.flatnonzero(np.isin(self.names, term.sd_names))
+            small = sds[np.abs(position[sds]) < 0.1]
+            if len(small) and len(partial := np.flatnonzero(self.names == term.partial_name)):
+                for sign in (1, -1):
+                    starts.append(position.copy())
+                    starts[-1][small], starts[-1][partial] = 0.1, 1.4 * sign
+        return starts
 
-def _minimum(objective: Callable[[np.ndarray], float], start: np.ndarray, steps: np.ndarray) -> np.ndarray:
+
+def _minimum(
+    objective: Callable[[np.ndarray], float], start: np.ndarray, steps: np.ndarray
+) -> np.ndarray:
     """`steps` is a matrix whose columns are about a standard error long."""
     if not len(start):
         return start
@@ -119,11 +134,14 @@ def _maximum(laplace: Laplace, chart: _Chart) -> tuple[Values, Mode]:
     def objective(position: np.ndarray) -> float:
         return -at(position).log_likelihood
 
-    position = _minimum(objective, chart.start, np.diag(chart.steps))
+    steps = np.diag(chart.steps)
+    position = _minimum(objective, chart.start, steps)
     if not chart.model.likelihood.is_gaussian:
         joint, steps = at(position), np.diag(np.append(chart.steps, np.zeros(laplace.width)))
         steps[count:, count:] = np.linalg.inv(np.linalg.cholesky(joint.curvature)).T
         position = _minimum(objective, np.append(position, joint.weights), steps)
+    others = [_minimum(objective, start, steps) for start in chart.past_saddles(position)]
+    position = min([position, *others], key=objective)
     least = objective(position)
     for place, boundary in chart.boundaries(position):
         moved = np.where(np.arange(len(position)) == place, boundary, position)

@@ -19,7 +19,6 @@ from ..model import Model
 from ..runtime import Array, compiled, to_numpy
 from ..terms.coefficients import Coefficients
 from ..terms.group import Group
-from ..terms.offset import Offset
 
 # The largest factor is eliminated level by level. These are the other effects and coefficients.
 MAX_DENSE = 2500
@@ -72,7 +71,9 @@ class Penalty(NamedTuple):
         shift, curvature = gradient + curvature @ weights, curvature.copy()
         curvature[:1, :1] += precision
         shift[:1] += precision * mean
-        given = linalg.solve(curvature[:flats, :flats], np.c_[curvature[:flats, flats:], shift[:flats]])
+        given = linalg.solve(
+            curvature[:flats, :flats], np.c_[curvature[:flats, flats:], shift[:flats]]
+        )
         left = np.c_[curvature[flats:, flats:], shift[flats:]] - curvature[flats:, :flats] @ given
         if self.term.prior.is_gaussian:
             own = np.linalg.solve(left[:, :-1] + np.eye(len(left)) / self.scale**2, left[:, -1])
@@ -93,16 +94,22 @@ class Laplace:
         term, level = self.term, self.term.intercept
         groups = (each for each in model.terms if isinstance(each, Group))
         self.groups = sorted(groups, key=lambda each: -each.information.size)
-        offsets = [each.column for each in model.terms if isinstance(each, Offset)]
+        offsets = [each.column for each in model.terms if hasattr(each, "column")]
         if len(model.terms) > 1 + len(offsets) + len(self.groups):
             raise InputError("With s(), gp() or a formula for sigma, there is no point estimate.")
         X = rows.X[:, : len(term.centre)] - (0.0 if level is None else level.means)
-        self.offset, self.D = X @ term.centre + rows.X[:, offsets].sum(axis=1), X @ term.basis.matrix
+        self.offset, self.D = (
+            X @ term.centre + rows.X[:, offsets].sum(axis=1),
+            X @ term.basis.matrix,
+        )
         start = np.zeros(len(term.errors))
         if level is not None and level.is_fixed:
             self.offset = self.offset + level.prior
         elif level is not None:
-            self.D, start = np.column_stack([np.ones(len(X)), self.D]), np.append(level.guess, start)
+            self.D, start = (
+                np.column_stack([np.ones(len(X)), self.D]),
+                np.append(level.guess, start),
+            )
         self.width, sizes = len(start), [each.information.size for each in self.groups]
         if (dense := sum(sizes[1:]) + self.width) > MAX_DENSE:
             raise InputError(
@@ -119,7 +126,10 @@ class Laplace:
     def _whitened(self, values: Values) -> list[tuple[np.ndarray, np.ndarray]]:
         """For each group: where each row's effects lie among its own, and their multipliers."""
         return [
-            (levels[:, None] * Z.shape[1] + np.arange(Z.shape[1]), (Z - x.centre) @ x.centred_root(values))
+            (
+                levels[:, None] * Z.shape[1] + np.arange(Z.shape[1]),
+                (Z - x.centre) @ x.centred_root(values),
+            )
             for x, (levels, Z) in zip(self.groups, self._designs, strict=True)
         ]
 
@@ -159,7 +169,11 @@ class Laplace:
                 break
             weights, white = weights + length * along, white + length * across
             height, slopes, precisions = found
-            if gain < 1e-17 or (likelihood.is_gaussian and penalty is None) or length * gain < 1e-19:
+            if (
+                gain < 1e-17
+                or (likelihood.is_gaussian and penalty is None)
+                or length * gain < 1e-19
+            ):
                 log_likelihood = height - system.log_determinant / 2
                 self._last = Mode(weights, white, log_likelihood, system.curvature)
                 return self._last
@@ -229,7 +243,7 @@ class _System:
     def step(
         self, gradient: np.ndarray, own: np.ndarray, weights: np.ndarray, penalty: Penalty | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Newton's, in the weights and in the effects, from the gradients in those and its `own`."""
+        """In the weights and the effects. `gradient` is the effects', and `own` the weights'."""
         first = self._whiten @ gradient[: self._whiten.shape[0]]
         rest = self._solve(gradient[len(first) :] - first @ self._to_rest)
         own = own - first @ self._to_weights - rest @ self._between

@@ -49,7 +49,9 @@ def bound_group(
         )
     if likelihood.size_is == "weights" and rows.y is not None:
         # Levels vary as much whatever their weights, and a few heavy rows would hide that.
-        spread = max(spread, likelihood.typical(rows.y, rows.size, rows.counts)[1] * (np.ptp(rows.size) > 0))
+        spread = max(
+            spread, likelihood.typical(rows.y, rows.size, rows.counts)[1] * (np.ptp(rows.size) > 0)
+        )
     Z = np.hstack([np.ones((len(rows.X), int(block.intercept))), rows.X[:, list(block.columns)]])
     means = Z.mean(axis=0) * (np.ptp(Z, axis=0) > 0) * block.intercept
     sizes = np.sqrt(np.mean((Z - means) ** 2, axis=0))

@@ -75,7 +75,9 @@ def predict(
         raise priorly.InputError("Give --json or --out, not both.")
     result = priorly.load(fit)
     roles = {"weights": weights, "exposure": exposure, "trials": trials}
-    parts = _predictions(result, new, keep or [], prob=prob, of=of, component=component, groups=groups, **roles)
+    parts = _predictions(
+        result, new, keep or [], prob=prob, of=of, component=component, groups=groups, **roles
+    )
 
     def write(stream: TextIO) -> None:
         for number, part in enumerate(parts):

@@ -30,7 +30,6 @@ from priorly.models import (
     Predictor,
     Selection,
     Values,
-    interval_ends,
     log_priors,
     numerics,
     require_densities,
@@ -315,12 +314,12 @@ class Fit(Predicts):
             found |= importances(self.problem, self.plan, self.pooled(), self.seed)
         if not found:
             raise InputError("The model has no inputs.")
-        frame = described(
-            np.array(list(found.values())), prob, pd.Index(list(found), name="input")
-        )
+        frame = described(np.array(list(found.values())), prob, pd.Index(list(found), name="input"))
         return View.of(frame.sort_values("mean", ascending=False), self._heading())
 
-    def effect(self, name: str, by: str | None = None, prob: float = 0.95, *, groups: str = "typical") -> pd.DataFrame:
+    def effect(
+        self, name: str, by: str | None = None, prob: float = 0.95, *, groups: str = "typical"
+    ) -> pd.DataFrame:
         """The mean response along one input, with the others at typical values.
 
         The index holds the input's values, and those of `by` if it is given. `groups` is "typical"

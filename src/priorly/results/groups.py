@@ -35,7 +35,7 @@ def effects_table(
 
 
 def group_importances(problem: Problem, draws: Values) -> Values:
-    """For each factor, draws of the sd of its effects' share over the rows, in relevance's units."""
+    """For each factor, draws of the sd of its share over the rows, in relevance's units."""
     model, found = problem.model, dict[str, np.ndarray]()
     if not problem.encoding.groups or problem.summary is None or not len(problem.rows.y):
         return found

@@ -36,10 +36,14 @@ class _Fit(Protocol):
     def log_prior(self) -> np.ndarray: ...
 
 
-def draws_tree(sampled: Sampled, labels: Labels, y: np.ndarray | None, heading: str, axes: dict[str, Labels]) -> xr.DataTree:
+def draws_tree(
+    sampled: Sampled, labels: Labels, y: np.ndarray | None, heading: str, axes: dict[str, Labels]
+) -> xr.DataTree:
     from arviz_base import from_dict
 
-    axes = {name: {_DIMENSIONS.get(name, f"{name}_input"): own} for name, own in labels.items()} | axes
+    axes = {
+        name: {_DIMENSIONS.get(name, f"{name}_input"): own} for name, own in labels.items()
+    } | axes
     dimensions = {name: list(own) for name, own in axes.items()}
     coordinates = {axis: list(own) for each in axes.values() for axis, own in each.items()}
     observed_data = {} if y is None else {"y": y}

@@ -154,7 +154,9 @@ class Predicts:
         return 4000
 
     @numerics()
-    def log_predictive(self, new: Any, y: Any = None, *, groups: str = "own", **roles: Unpack[Roles]) -> np.ndarray:
+    def log_predictive(
+        self, new: Any, y: Any = None, *, groups: str = "own", **roles: Unpack[Roles]
+    ) -> np.ndarray:
         """The log density of each row's response: `y`, or else the one in `new`."""
         predictor = GroupPredictor.around(self.predictor, groups)
         rows = self.encoding.scored_rows(new, y, groups, **self._roles(roles))

@@ -40,5 +40,3 @@ def described(values: np.ndarray, prob: float, index: pd.Index) -> pd.DataFrame:
     lower, median, upper = np.quantile(values, [low, 0.5, high], axis=1)
     columns = {"mean": values.mean(axis=1), "sd": values.std(axis=1, ddof=1), "median": median}
     return pd.DataFrame(columns | {"lower": lower, "upper": upper}, index=index)
-
-

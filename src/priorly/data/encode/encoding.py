@@ -181,7 +181,9 @@ class Encoding:
         require_policy(missing)
         return self._observed(data, y, missing, roles)
 
-    def scored_rows(self, new: object, y: object = None, groups: str = "own", **roles: object) -> Rows:
+    def scored_rows(
+        self, new: object, y: object = None, groups: str = "own", **roles: object
+    ) -> Rows:
         """As `rows`, for scoring predictions, which never drops a row."""
         return self._observed(new, y, "predict", roles, unused=("counts",), own=groups == "own")
 
