@@ -15,7 +15,7 @@ from ..options import NUTS, Auto, Gibbs, Hamiltonian, Sampler, Settings
 from ..runs.mixed import MixedRun
 from ..targets.effects import EffectsTarget
 from ..targets.factors import MAX_DENSE
-from .base import Plan
+from .grouped import GroupedPlan
 
 # A transition of NUTS costs tens of ours, so it pays only where ours are nearly useless.
 _HOPELESS = 0.02
@@ -24,7 +24,7 @@ _MANY_EFFECTS = 200
 _STORED_VALUES = 3e8
 
 
-class MixedPlan(Plan):
+class MixedPlan(GroupedPlan):
     """Moves the effects of nested factors, the coefficients and their hyperparameters together."""
 
     @staticmethod
