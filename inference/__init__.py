@@ -22,6 +22,7 @@ from .options import (
     no_progress,
     require_count,
 )
+from .passes import RowSum, Table, Unavailable
 from .plan import plan
 from .plans.base import ClosedForm, Estimate, Plan
 from .slicing import UNIFORMS_PER_SLICE, Point, slice_ellipse, slice_line

@@ -3,13 +3,22 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from priorly.models import Array, Observed, compiled, in_threads, numerics, row_blocks, to_numpy
+from priorly.models import (
+    Array,
+    InputError,
+    Observed,
+    compiled,
+    in_threads,
+    numerics,
+    row_blocks,
+    to_numpy,
+)
 from priorly.models.runtime import repeat_last_row
 
 from .options import Progress, no_progress
@@ -76,13 +85,35 @@ class RowSum:
         return jax.tree.map(lambda *parts: np.concatenate(parts), *in_threads(run, batches))
 
 
+class Stream(Protocol):
+    """Rows that are not in memory."""
+
+    def total(self, work: RowSum, progress: Progress) -> Any: ...
+
+    def gathered(self, progress: Progress) -> Observed | None:
+        """All of them, unless there are too many."""
+
+
+class Unavailable:
+    """The stream of a saved fit that holds a sample of its rows, or none."""
+
+    def total(self, work: RowSum, progress: Progress) -> Any:
+        raise InputError("This saved fit does not hold all its rows, and this result needs them.")
+
+    def gathered(self, progress: Progress) -> None:
+        return None
+
+
 @dataclass(frozen=True)
 class Table:
-    """`rows` are all `num_rows` rows, or a uniform sample if `reread` visits them all afresh."""
+    """`rows` are all `num_rows` rows, or else a uniform sample of them.
+
+    A sample stands for the rest, unless they can be read from a `stream`.
+    """
 
     rows: Observed
     num_rows: int
-    reread: Callable[[RowSum, Progress], Any] | None = None
+    stream: Stream | None = None
     progress: Progress = no_progress
 
     @classmethod
@@ -91,21 +122,17 @@ class Table:
 
     @property
     def is_held(self) -> bool:
-        return self.reread is None
+        return self.stream is None and len(self.rows.X) == self.num_rows
 
     def total(self, work: RowSum) -> Any:
-        return work(self.rows) if self.reread is None else self.reread(work, self.progress)
+        if self.stream is not None:
+            return self.stream.total(work, self.progress)
+        return jax.tree.map(lambda each: each * (self.num_rows / len(self.rows.X)), work(self.rows))
 
     def sampled(self) -> "Table":
-        """A few thousand rows, each counted so often that they weigh as much as all."""
+        """A few thousand rows that stand for all."""
         held = len(self.rows.X)
-        if self.is_held and held <= 2 * BLOCK_ROWS:
+        if not held or (self.is_held and held <= 2 * BLOCK_ROWS):
             return self
         chosen = np.random.default_rng(0).choice(held, min(held, BLOCK_ROWS), replace=False)
-        rows = jax.tree.map(lambda each: each[chosen], self.rows)
-        factor = self.num_rows / len(chosen)
-        return Table(rows, self.num_rows, lambda work, _: _scaled(work(rows), factor))
-
-
-def _scaled(total: Any, factor: float) -> Any:
-    return jax.tree.map(lambda each: each * factor, total)
+        return Table(self.rows.at(chosen), self.num_rows)

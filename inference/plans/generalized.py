@@ -43,7 +43,6 @@ MAX_PARAMETERS = 300
 # Below this efficiency of the importance weights, Hamiltonian steps are quicker and safer.
 _LEAST_MERIT = 0.3
 _LEAST_STREAMED_MERIT = 0.15
-_IN_MEMORY = "Read the table into memory, as with pandas.read_parquet, and fit that."
 
 
 @jax.tree_util.register_dataclass
@@ -80,10 +79,8 @@ class GeneralizedPlan(Plan):
         settings.require_one_of(self.samplers, "this model")
         sampler, rng = settings.sampler, np.random.default_rng(settings.seed)
         if not self._table.is_held:
-            shown = type(self)(
-                self.model, replace(self._table, progress=settings.progress), self.labels
-            )
-            return sample(shown._streamed_run(settings, rng), shown, settings)
+            table = replace(self._table, progress=settings.progress)
+            return type(self)(self.model, table, self.labels)._sample_stream(settings, rng)
         may_change = isinstance(sampler, Auto | NUTS)
         # With a learned scale and few rows a column, the mode lies far from the posterior's mass.
         is_wide = self.term.scales(None).inferred() and 2 * self._size > self._table.num_rows
@@ -134,28 +131,36 @@ class GeneralizedPlan(Plan):
         surface = self._surface(self.model)
         return IndependenceRun(surface, trial, cost, settings.num_chains, rng, fallback)
 
-    def _streamed_run(self, settings: Settings, rng: np.random.Generator) -> Run:
-        def refuse(cause: str) -> InputError:
-            return InputError(f"This table is streamed, and {cause}. {_IN_MEMORY}")
+    def _sample_stream(self, settings: Settings, rng: np.random.Generator) -> Sampled:
+        found, stream = self._streamed_trial(settings, rng), self._table.stream
+        if isinstance(found, Trial):
+            return sample(self._independence_run(found, settings, rng), self, settings)
+        if (rows := stream and stream.gathered(settings.progress)) is None:
+            raise InputError(
+                f"This table is streamed, and {found}. Read it into memory, as with "
+                "pandas.read_parquet, and fit that."
+            )
+        return type(self)(self.model, Table.holding(rows), self.labels).sample(settings)
 
+    def _streamed_trial(self, settings: Settings, rng: np.random.Generator) -> Trial | str:
+        """Or else why a few passes will not do."""
         if self.term.prior.local() is not None:
-            raise refuse(f"the {self.term.prior.name} prior needs its rows at every step")
+            return f"the {self.term.prior.name} prior needs its rows at every step"
         if not self._has_mode:
-            raise refuse(f"its {self._size:,} parameters exceed the limit of {MAX_PARAMETERS}")
+            return f"its {self._size:,} parameters exceed the limit of {MAX_PARAMETERS}"
         if isinstance(settings.sampler, NUTS | Elliptical):
-            raise refuse(f"the {settings.sampler.name!r} sampler needs its rows at every step")
+            return f"the {settings.sampler.name!r} sampler needs its rows at every step"
         self._require_proper()
         if (summit := self._summit) is None or not summit.converged:
-            raise refuse("Newton's method found no mode to propose from")
+            return "Newton's method found no mode to propose from"
         if self._has_rival(summit, rng):
-            raise refuse("its posterior has more than one mode")
-        trial = self._trial(summit, rng, 4)
-        if trial.merit < _LEAST_STREAMED_MERIT:
-            raise refuse(
-                "its posterior is too far from Gaussian for independent proposals, as when a rare "
-                "category separates the responses and its prior is wide"
-            )
-        return self._independence_run(trial, settings, rng)
+            return "its posterior may have more than one mode"
+        if (trial := self._trial(summit, rng, 4)).merit >= _LEAST_STREAMED_MERIT:
+            return trial
+        return (
+            "its posterior is too far from Gaussian for independent proposals, as when rare "
+            "categories separate the responses and their priors are wide"
+        )
 
     def _require_proper(self) -> None:
         """Rows that rule out a separation rule it out among any more, so a few are tried first."""

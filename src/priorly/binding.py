@@ -16,9 +16,10 @@ from priorly.data import (
     summarize,
 )
 from priorly.data.encode.schema import ROLES
+from priorly.data.read.tables import is_dask, is_path
 from priorly.data.rows import row_keys
 from priorly.data.streaming import SAMPLE_ROWS
-from priorly.inference import Plan, Progress, plan
+from priorly.inference import Plan, Progress, Table, Unavailable, plan
 from priorly.inference.checks.separation import separation_notes
 from priorly.models import (
     Columns,
@@ -114,6 +115,10 @@ def encoded(
     return prepare(data, y, kind=spec.kind, missing=missing, **options, **roles)
 
 
+def summary_of(spec: Spec, encoding: Encoding, rows: Rows) -> Summary | None:
+    return spec.summary_of(observed(rows)._replace(X=rows.X[:, : len(encoding.columns)]))
+
+
 @dataclass(frozen=True, eq=False)
 class Problem:
     """`rows` are all the rows, or a sample if `summary` or `approximation` stands for them all.
@@ -130,6 +135,7 @@ class Problem:
     fingerprint: str
     summary: Summary | None = None
     approximation: Solver | None = None
+    table: Table | None = None  # how to read all the rows again, which no saved fit keeps
 
     @classmethod
     def of(
@@ -145,15 +151,20 @@ class Problem:
     ) -> "Problem":
         """Streams the rows if the model lets it."""
         require_spec(spec)
+        options: dict[str, Any] = {"missing": missing, "scheduler": scheduler, "progress": progress}
         if not spec.streams or has_blocks(y):
+            by_row = spec.kind == "linear" and not has_blocks(y, offsets=False)
+            if by_row and (scheduler is not None or is_path(data) or is_dask(data)):
+                from .streamed import streamed_problem
+
+                return streamed_problem(spec, data, y, options, roles)
             if scheduler is not None:
                 raise InputError(
-                    "A scheduler summarises rows for a linear model with Gaussian noise, and "
-                    "without groups, s(), gp() or offset()."
+                    "A scheduler serves a linear model without groups, s(), gp() or a formula for "
+                    "sigma."
                 )
             return cls.on_rows(spec, *encoded(spec, data, y, missing, **roles))
         require_roles(spec.likelihood, **roles)
-        options: dict[str, Any] = {"missing": missing, "scheduler": scheduler, "progress": progress}
         table = summarize(data, y, intercept=spec.intercept, **options, **roles)
         return cls._on_summary(spec, table)
 
@@ -161,16 +172,16 @@ class Problem:
     def on_rows(cls, spec: Spec, encoding: Encoding, rows: Rows) -> "Problem":
         spec.likelihood.check(rows.y, observed(rows).size)
         rows = _occurring(rows, written_out=spec.kind == "gp")
-        summary = spec.summary_of(observed(rows)._replace(X=rows.X[:, : len(encoding.columns)]))
-        return cls._bound(spec, encoding, rows, total_rows(rows), fingerprint(rows.y), summary)
+        summary = summary_of(spec, encoding, rows)
+        return cls.bound(spec, encoding, rows, total_rows(rows), fingerprint(rows.y), summary)
 
     @classmethod
     def _on_summary(cls, spec: Spec, table: Summarized) -> "Problem":
         rows, summary = replace(table.sample, dropped=table.dropped), table.summary
-        return cls._bound(spec, table.encoding, rows, summary.rows, table.fingerprint, summary)
+        return cls.bound(spec, table.encoding, rows, summary.rows, table.fingerprint, summary)
 
     @classmethod
-    def _bound(
+    def bound(
         cls,
         spec: Spec,
         encoding: Encoding,
@@ -204,7 +215,10 @@ class Problem:
         asked = "auto" if self.spec is None else self.spec.approximation
         solver = asked if self.approximation is None else self.approximation
         labels = self.model.labels(self.columns)
-        return plan(self.model, observed(self.rows), labels, self.summary, solver)
+        rows, table = observed(self.rows), self.table
+        if table is None and total_rows(self.rows) < self.num_rows:
+            table = Table(rows, self.num_rows, Unavailable())
+        return plan(self.model, rows, labels, self.summary, solver, table)
 
     def extended(
         self, new: Any, y: Any, *, missing: str, progress: Progress, **roles: Any

@@ -140,7 +140,7 @@ def summarize(
     )
     if encoding is not None:
         data = as_table(data, encoding.schema.formula.predictors())
-    with numerics(), _source(data, given, scheduler) as source:
+    with numerics(), open_source(data, given, scheduler) as source:
 
         def run(reader: _Reader, description: str) -> _Pass:
             columns = reader.schema.columns(given) + ([reader.y] if reader.y else [])
@@ -163,7 +163,7 @@ def summarize(
     return found.digest.summarized(reader.encoding_from(found), found.audit.dropped)
 
 
-def _source(data: Any, given: dict[str, Any], scheduler: str | None) -> Source:
+def open_source(data: Any, given: dict[str, Any], scheduler: str | None) -> Source:
     if scheduler is None and not is_dask(data):
         data, given = paired(data, given)
         return FileSource(data, given) if is_path(data) else Source(whole_chunk(data, given))

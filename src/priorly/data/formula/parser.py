@@ -120,9 +120,9 @@ def sigma_blocks(text: str | None, algebra: Algebra) -> tuple[BlockTerm, ...]:
     return linear + tuple(replace(block, kind="sigma") for block in smooths)
 
 
-def has_blocks(formula_or_y: object) -> bool:
+def has_blocks(formula_or_y: object, offsets: bool = True) -> bool:
     """Whether it is a formula with groups, s(), gp() or offset(), before any column is known."""
-    pattern = r"\||(?<![\w.])(?:s|gp|offset)\s*\("
+    pattern = rf"\||(?<![\w.])(?:s|gp{'|offset' * offsets})\s*\("
     return isinstance(formula_or_y, str) and bool(re.search(pattern, unquoted(formula_or_y)))
 
 

@@ -65,6 +65,7 @@ class _Parallel(Source):
 
     def __exit__(self, *error: object) -> None:
         self.closing.close()
+        self.client = None
 
     def compute(self, *tasks: Any) -> tuple:
         return dask.compute(*tasks, scheduler=self.client)
@@ -95,6 +96,8 @@ class _Collection(_Parallel):
 
     def __enter__(self) -> Self:
         super().__enter__()
+        if hasattr(self, "values"):  # An earlier pass has measured the partitions.
+            return self
         with ExitStack() as on_error:
             on_error.push(self)
             self.optimize = not require_paired(self.data, self.given, self.compute)
