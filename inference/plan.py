@@ -22,7 +22,7 @@ def plan(
     """`rows` may be a sample, if `summary`, `approximation` or `table` stands for all of them."""
     structure = tuple(map(type, model.terms))
     general = (GroupedPlan if GroupedPlan.suits(model) else Plan)(model, rows, labels)
-    if structure[0] is Coefficients and set(structure[1:]) <= set():
+    if GeneralizedPlan.suits(model):
         general = GeneralizedPlan(model, table or Table.holding(rows), labels)
     if any(isinstance(term, Coefficients) and term.has_named_priors for term in model.terms):
         return general

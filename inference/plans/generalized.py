@@ -68,6 +68,15 @@ class GeneralizedPlan(Plan):
         self._has_mode = self.term.prior.local() is None and self._size <= MAX_PARAMETERS
         self.samplers = ("nuts", *("metropolis", "elliptical") * self._has_mode)
 
+    @staticmethod
+    def suits(model: Model) -> bool:
+        """Whether any other terms are known, as offsets are."""
+        term, *others = model.terms
+        unknown = (
+            each.variables or each.row_variables or each.hyperparameters() for each in others
+        )
+        return isinstance(term, Coefficients) and not any(unknown)
+
     def _surface(self, model: Model) -> Surface:
         return Surface(model, prior_density(model, self.rows), self._table)
 
