@@ -134,6 +134,27 @@ def wells(x):
     return hartmann3(x), ((x - [0.7, 0.3, 0.4]) ** 2).sum()
 
 
+def poloni(x):
+    """The front is in two parts."""
+
+    def pair(a, b):
+        waves = [np.sin(a), np.cos(a), np.sin(b), np.cos(b)]
+        return np.array([[0.5, -2, 1, -1.5], [1.5, -1, 2, -0.5]]) @ waves
+
+    return 1 + ((pair(1, 2) - pair(*x)) ** 2).sum(), (x[0] + 3) ** 2 + (x[1] + 1) ** 2
+
+
+def zdt2(x):
+    """With the best values of the other inputs inside their ranges."""
+    distance = 1 + 2 * ((x[1:] - [0.3, 0.7, 0.45]) ** 2).sum()
+    return x[0], distance - x[0] ** 2 / distance
+
+
+def three_bowls(x):
+    centres = [[0.2, 0.3, 0.7, 0.4], [0.7, 0.2, 0.4, 0.6], [0.5, 0.8, 0.3, 0.3]]
+    return np.sqrt(0.02 + ((x - centres) ** 2).sum(axis=1))
+
+
 def camel_beyond_line(x):
     return camel(x), 0.9 - x[0] - x[1]
 
@@ -155,6 +176,9 @@ TUNING = {
     "noisy_camel_beyond_line": Tradeoff(camel_beyond_line, [(-2, 2), (-1, 1.3)], 1, noise=0.2),
     "truss": Tradeoff(truss, [(1, 3), (2**0.5, 3), (2**0.5, 3), (1, 3)], 0, (3400, 0.05)),
     "srinivas": Tradeoff(srinivas, [(-20, 20)] * 2, 2, (250, 25)),
+    "poloni": Tradeoff(poloni, [(-np.pi, np.pi)] * 2, 0, (20, 30)),
+    "noisy_zdt2": Tradeoff(zdt2, UNIT * 4, 0, (1.1, 1.2), noise=0.04),
+    "three_bowls": Tradeoff(three_bowls, UNIT * 4, 0, (1, 1, 1)),
     "noisy_wells": Tradeoff(wells, UNIT * 3, 0, (0, 0.7), noise=(0.15, 0.03)),
 }
 SETS = {"reported": (REPORTED, 20), "tuning": (TUNING, 6)}  # the problems, and how many seeds

@@ -325,8 +325,8 @@ def test_worth_under_limits_and_several_objectives_equals_brute_force(goal):
     gains = np.vstack(gains) / (np.nanstd(values[:, 0]) if lone else units.prod())
 
     with pytest.MonkeyPatch.context() as patch:
-        fixed = lambda *_: (reference - origins) / units  # noqa: E731
-        patch.setattr("priorly.optimize.acquisition.beliefs._reference", fixed)
+        fixed = lambda *_: (np.tile((reference - origins) / units, (8, 1)), np.zeros(8))  # noqa: E731
+        patch.setattr("priorly.optimize.acquisition.beliefs._references", fixed)
         ours = np.exp([posterior.acquisition(history, rng)(NEW) for _ in range(100)])
     error = np.sqrt(gains.var(axis=0) / len(gains) + ours.var(axis=0) / len(ours))
     assert (error < 0.1 * gains.mean(axis=0)).sum() >= 2

@@ -132,6 +132,12 @@ class Goal:
         limit = self.limit(outcome)
         return -1 if limit and limit.at_most == np.inf else 1
 
+    def has_one_bad_side(self, outcome: str) -> bool:
+        if objective := self.objective(outcome):
+            return objective.target is None
+        limit = self.limit(outcome)
+        return limit is None or np.inf in (-limit.at_least, limit.at_most)
+
     def __str__(self) -> str:
         aims = " and ".join(map(str, self.objectives))
         return f"{aims}, with {' and '.join(map(str, self.limits))}" if self.limits else aims

@@ -18,7 +18,7 @@ from .surrogate import Hyperparameters, Measured, Observations, hyperparameters
 
 ESTIMATES = ("sampled", "map", "ml")
 # Each draw imagines one outcome of the pending trials, so with any of those it takes more.
-FEW_DRAWS, MANY_DRAWS = 8, 32
+FEW_DRAWS, MANY_DRAWS = 8, 16
 
 # Where each outcome's sampler stopped. Handing it back skips their warm-up.
 Chain = Mapping[str, Sequence[float]]

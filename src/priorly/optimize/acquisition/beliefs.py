@@ -9,12 +9,14 @@ from ..goal import Objective
 from ..history import FAILURE, History
 from ..surrogate import Measured, Scenario, imagine
 from .fronts import on_front, open_boxes
+from .improvement import NOTHING
 from .worth import Acquisition, Beliefs, Layout
 
-# Hypervolume is counted from this share of the front's extent beyond its worst values.
-# With much less, a short front is slow to lengthen.
-REFERENCE_MARGIN = 0.6
+# Hypervolume is counted from beyond the front and beyond all trials, by these shares of extent.
+NEAR_MARGIN, FAR_MARGIN = 0.3, 0.1
 FAR = 1e30
+# One poor trial condemns an option too soon, so in a space of options the sd counts this much more.
+BOLDNESS = 1.0
 
 
 def acquisition_of(
@@ -63,6 +65,7 @@ def acquisition_of(
     beliefs = Beliefs(
         tuple(scenarios.values()),
         *_open_region(losses, fronts),
+        np.full(draws, 1 + BOLDNESS * history.space.coarse.mean() ** 2),
         np.tile(targets, (draws, 1)),
         np.tile(np.reshape(list(bounds.values()), (-1, 2)), (draws, 1, 1)),
     )
@@ -96,7 +99,7 @@ def _imagined(
 def _open_region(
     losses: np.ndarray, fronts: list[np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each scenario the knots, the boxes, and which of those are not padding.
+    """For each scenario the knots, the boxes, and their log weights.
 
     With no feasible trial, any feasible point improves on the worst losses.
     """
@@ -106,28 +109,34 @@ def _open_region(
     if objectives == 1:
         best = [each if len(each) else [bad] for each, bad in zip(points, worst, strict=True)]
         boxes = np.tile([[0], [1]], (draws, 1, 1, 1))
-        return np.array(best), boxes, np.ones((draws, 1), dtype=bool)
-    reference = _reference(losses, points)
-    points = [each[(each < reference).all(axis=1)] for each in points]
+        return np.array(best), boxes, np.zeros((draws, 1))
+    references, weights = _references(losses, points)
+    points = [each[(each < end).all(axis=1)] for each, end in zip(points, references, strict=True)]
     cut = [open_boxes(each) for each in points]
     size = max(16, 2 ** max(map(len, points)).bit_length())
     # Two objectives have a box for each knot and three have two, but four have no such rule.
     count = size * 2 ** ((max(map(len, cut)) - 1) // size).bit_length()
     count = max(count, size * {2: 1, 3: 2, 4: 4}[objectives])
-    knots = np.tile(reference[:, None], (draws, 1, size))
+    knots = references[..., None].repeat(size, axis=2)
     boxes = np.zeros((draws, count, 2, objectives), dtype=int)
     for draw, (front, each) in enumerate(zip(points, cut, strict=True)):
         knots[draw, :, : len(front)] = np.sort(front, axis=0).T
         boxes[draw, : len(each)] = each
-    return knots, boxes, np.arange(count) < np.array([[len(each)] for each in cut])
+    real = np.arange(count) < np.array([[len(each)] for each in cut])
+    return knots, boxes, np.where(real, weights[:, None], NOTHING)
 
 
-def _reference(losses: np.ndarray, fronts: list[np.ndarray]) -> np.ndarray:
-    """Beyond the typical front, with room to grow from a single point."""
-    found = [front for front in fronts if len(front)]
+def _references(losses: np.ndarray, fronts: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Each scenario's reference point, and the log weight that puts their volumes on one scale.
+
+    Half lie near the front, which keeps the effort on it. The others lie beyond every trial, or a
+    part of the front that is far from the known one would be worth nothing.
+    """
     typical = losses.mean(axis=0)
-    if not found:
-        return typical.max(axis=0) + REFERENCE_MARGIN * np.ptp(typical, axis=0)
+    found = [front for front in fronts if len(front)] or [typical]
     best, worst = np.median([[front.min(axis=0), front.max(axis=0)] for front in found], axis=0)
     spread = np.median(np.abs(typical - best), axis=0) + 1e-9
-    return worst + REFERENCE_MARGIN * np.maximum(worst - best, spread)
+    near = worst + NEAR_MARGIN * np.maximum(worst - best, spread)
+    far = np.maximum(near, typical.max(axis=0) + FAR_MARGIN * np.ptp(typical, axis=0))
+    references = np.resize([near, far], (len(losses), len(near)))
+    return references, np.log((near - best) / (references - best)).sum(axis=1)

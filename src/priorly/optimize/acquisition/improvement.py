@@ -85,10 +85,10 @@ def log_gains_around(
     return _accumulated(_log_difference(jnp.maximum(above, below), jnp.minimum(above, below)))
 
 
-def log_hypervolume_improvement(gains: list[Array], boxes: Array, real: Array) -> Array:
-    """From each objective's log Ψ, and boxes as `open_boxes` gives them, padded beyond `real`."""
+def log_hypervolume_improvement(gains: list[Array], boxes: Array, log_weights: Array) -> Array:
+    """From each objective's log Ψ, and weighted boxes as `open_boxes` gives them."""
     # Every box is open below in the first objective.
     volumes = gains[0][boxes[:, 1, 0]]
     for objective, each in enumerate(gains[1:], 1):
         volumes += _log_difference(each[boxes[:, 1, objective]], each[boxes[:, 0, objective]])
-    return logsumexp(jnp.where(real[:, None], volumes, NOTHING), axis=0)
+    return logsumexp(volumes + log_weights[:, None], axis=0)

@@ -3,17 +3,17 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import optimize
 from scipy.spatial.distance import cdist
 
 from ..space import sampling
 from ..space.space import LARGEST_LISTED_GRID
+from . import ascent
 from .worth import STARTS, Acquisition
 
 UNIFORM_CANDIDATES = 256
 NEARBY_CANDIDATES = 128
 # A limit makes a cliff, and a front many ridges, which take longer to climb.
-EVALUATIONS, EVALUATIONS_OF_SEVERAL = 10, 25
+EVALUATIONS, EVALUATIONS_OF_SEVERAL = 12, 40
 
 
 def _ranked(acquisition: Acquisition, points: np.ndarray) -> np.ndarray:
@@ -65,33 +65,8 @@ def _ascend(acquisition: Acquisition, starts: np.ndarray, widths: np.ndarray) ->
         free &= ~space.polytope.left_out(starts)
     if not free.any():
         return starts
-
-    def points_at(moves: np.ndarray) -> np.ndarray:
-        points = starts.copy()
-        points[free] += moves * widths[free]
-        return points
-
-    def objective(moves: np.ndarray) -> tuple[float, np.ndarray]:
-        values, gradient = acquisition.with_gradient(points_at(moves))
-        return -values.sum(), -(gradient * widths)[free]
-
-    bounds = optimize.Bounds(*((end - starts)[free] / widths[free] for end in space.bounds))
-    most = EVALUATIONS if len(acquisition.beliefs.outcomes) == 1 else EVALUATIONS_OF_SEVERAL
-    settings: dict = {"method": "L-BFGS-B", "options": {"maxfun": most, "gtol": 1e-2}}
-    if (polytope := space.polytope) is not None:
-        matrix = (np.kron(np.eye(len(starts)), polytope.matrix) * widths.ravel())[:, free.ravel()]
-        sums = starts @ polytope.matrix.T
-        lower, upper = (polytope.lower - sums).ravel(), (polytope.upper - sums).ravel()
-        bounded = np.isfinite(lower) | np.isfinite(upper)
-        # SLSQP wants equalities apart from inequalities, and no row of zeros.
-        kinds = [rows & matrix.any(axis=1) for rows in (lower == upper, bounded & (lower != upper))]
-        walls = [optimize.LinearConstraint(matrix[k], lower[k], upper[k]) for k in kinds if k.any()]
-        settings = {
-            "method": "SLSQP",
-            "constraints": walls,
-            "options": {"maxiter": 2 * EVALUATIONS},
-        }
-    moves = optimize.minimize(
-        objective, np.zeros(free.sum()), jac=True, bounds=bounds, **settings
-    ).x
-    return points_at(moves)
+    climb = acquisition.with_gradient, starts, widths * free, space.bounds
+    several = len(acquisition.beliefs.outcomes) > 1
+    if space.polytope is None:
+        return ascent.within_box(*climb, EVALUATIONS_OF_SEVERAL if several else EVALUATIONS)
+    return ascent.within_polytope(*climb, space.polytope, 2 * EVALUATIONS)

@@ -43,7 +43,8 @@ class Beliefs(NamedTuple):
     outcomes: tuple[Scenario, ...]
     knots: Array  # for each objective, the front's sorted losses and then the reference
     boxes: Array
-    real_boxes: Array
+    log_weights: Array  # of the boxes, some of which are padding
+    boldness: Array  # multiplies a lone objective's sd
     targets: Array
     limits: Array  # a lower and an upper bound for each limited outcome
 
@@ -59,7 +60,7 @@ def _improvement(layout: Layout, beliefs: Beliefs, normals: list[tuple[Array, Ar
         # Until an objective has a model, the region within the limits is explored.
         return jnp.log(normals[0][1])
     if layout.targeted == (False,):
-        mean, sd = normals[0]
+        mean, sd = normals[0][0], normals[0][1] * beliefs.boldness
         if layout.kind == "cb":
             # Measured from the worst loss, so that a doubt of success can be a factor.
             return processes[0].transform(processes[0].warp.worst) - mean + BOUND_IN_SDS * sd
@@ -75,7 +76,7 @@ def _improvement(layout: Layout, beliefs: Beliefs, normals: list[tuple[Array, Ar
         else improvement.log_gains_below(processes[i], beliefs.knots[i], *normals[i])
         for i, targeted in enumerate(layout.targeted)
     ]
-    return improvement.log_hypervolume_improvement(gains, beliefs.boxes, beliefs.real_boxes)
+    return improvement.log_hypervolume_improvement(gains, beliefs.boxes, beliefs.log_weights)
 
 
 def _in_scenario(layout: Layout, features: Array, beliefs: Beliefs) -> tuple[Array, Array]:

@@ -20,7 +20,7 @@ from .parameters import Conditions
 # The root mean square distance between options, where a number's whole range is 1.
 OPTION_DISTANCE = 0.5
 # Descriptors never say everything, so this share of a squared distance ignores them.
-UNDESCRIBED_SHARE = 0.1
+UNDESCRIBED_SHARE = 0.2
 
 
 def loosely(text: str) -> str:

@@ -45,12 +45,14 @@ LONE = Prior(
 )
 # Limits and fronts need a model of the whole region, and not only of its best part.
 JOINT = Prior(
-    Hyperparameters(0.3, 0.5, -5.0, 0.0, 0.5), Hyperparameters(1.0, 0.9, 3.0, 2.0, 0.75), 0.0
+    Hyperparameters(0.3, 0.5, -5.0, 0.0, 0.5), Hyperparameters(1.0, 0.9, 3.0, 2.0, 0.75), 1.0
 )
 # Among options, short lengthscales and a pessimistic mean would settle on the first good one.
 COARSE = Prior(
-    Hyperparameters(0.3, 0.3, -3.0, 0.0, 0.5), Hyperparameters(0.7, 0.5, 2.0, 2.0, 0.75), 0.0
+    Hyperparameters(0.5, 0.9, -3.5, 0.0, 1.0), Hyperparameters(0.5, 0.5, 1.5, 2.0, 0.4), 0.0
 )
+# A number that has few levels mostly has a trend across them.
+FEW_LEVELS_LOG_LENGTHSCALE = 1.3
 # Left free, the lengthscale would shrink to fit a sharp boundary, and forget what lies beyond it.
 FAILING = Prior(
     LONE.mean._replace(log_lengthscale=-0.3, log_noise_ratio=-1.0),
@@ -72,9 +74,11 @@ def _prior(history: History, outcome: str, noisy: bool) -> tuple[np.ndarray, np.
         (1 - weights) * first.position(len(coarse)) + weights * second.position(len(coarse))
         for first, second in [(fine.mean, COARSE.mean), (fine.sd, COARSE.sd)]
     )
+    mean[:-4][coarse & history.space.numeric] = FEW_LEVELS_LOG_LENGTHSCALE
     if noisy:
         mean[-3], sd[-3] = NOISY_MEAN, NOISY_SD
-    return mean, sd, (1 - share) * fine.pessimism + share * COARSE.pessimism
+    pessimism = (1 - share) * fine.pessimism + share * COARSE.pessimism
+    return mean, sd, pessimism if goal.has_one_bad_side(outcome) else 0.0
 
 
 def compiled_size(rows: int) -> int:
