@@ -12,6 +12,7 @@ from scipy.spatial.distance import cdist
 
 from priorly.models import Density, numerics
 from priorly.optimize import Limit, Real
+from priorly.optimize.acquisition import ascent
 from priorly.optimize.acquisition.fronts import on_front, open_boxes
 from priorly.optimize.acquisition.improvement import log_expected_improvement
 from priorly.optimize.goal import Goal
@@ -237,6 +238,19 @@ def test_boxes_cover_what_a_front_leaves_exactly_once(objectives):
     probes = rng.uniform(-0.1, 1.2, (5000, 1, objectives))
     covers = ((probes > corners[:, 0]) & (probes < corners[:, 1])).all(axis=2).sum(axis=1)
     np.testing.assert_equal(covers, ~(probes >= losses).all(axis=2).any(axis=1))
+
+
+def test_each_start_climbs_into_the_corner_of_two_cliffs():
+    """The maximum of x + y is where two steep penalties meet, at (0.6, 0.3)."""
+    walls = np.array([[2.0, 1.0], [1.0, 3.0]])
+
+    def slopes(points):
+        over = (points @ walls.T - 1.5).clip(0)
+        return 10 * points.sum(axis=1) - 1e4 * (over**2).sum(axis=1), 10 - 2e4 * over @ walls
+
+    starts, box = np.random.default_rng(0).random((8, 2)), np.array([[0, 0], [1, 1]])
+    peaks = ascent.within_box(slopes, starts, np.full((8, 2), 0.3), box, 40)
+    assert np.median(cdist(peaks, [[0.6, 0.3]])) < 2e-3
 
 
 def simulated(values, position, mean_weights, rng, count):

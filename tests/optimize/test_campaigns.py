@@ -75,7 +75,8 @@ def test_a_front_is_spread_along_the_true_one_and_plotted():
     result = maximize(paint, SQUARE, objective="gloss", minimize="cost", budget=18)
     front = result.front
     assert np.diff(np.sort([0, *front["a"], 1])).max() < 0.3
-    assert (front["b"] - 0.6).abs().median() < 0.05
+    # The true front, gloss = √cost, has an area of 2/3 below it.
+    assert np.diff([*front["cost"].clip(upper=1), 1]) @ front["gloss"].clip(0) > 0.9 * 2 / 3
     assert front["cost_mean"].is_monotonic_increasing
     assert front["gloss_mean"].is_monotonic_increasing
     assert (front["cost_lower"] < front["cost_upper"]).all()

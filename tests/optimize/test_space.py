@@ -19,6 +19,7 @@ from priorly.optimize import (
     suggest,
 )
 from priorly.optimize.space import Space, polytope
+from priorly.optimize.space.choice import UNDESCRIBED_SHARE
 from priorly.optimize.space_file import read_space
 
 RECIPE = {name: Real(0, 1) for name in "abc"}
@@ -214,7 +215,8 @@ def test_descriptors_set_the_distances_between_options_whatever_their_units():
         pdist(Choice(list("abc"), descriptors=each).coordinates)
         for each in (None, table, (1e3 * table + 7).reset_index()[::-1])
     )
-    assert described[0] < described[1:].min() / 3
+    # Options with nearly equal descriptors keep only the share that descriptors never explain.
+    assert (described[0] / plain[0]) ** 2 == pytest.approx(UNDESCRIBED_SHARE, abs=1e-3)
     np.testing.assert_allclose(rescaled, described)
     np.testing.assert_allclose((described**2).mean(), (plain**2).mean())
 
