@@ -15,6 +15,7 @@ from priorly.optimize import Limit, Real
 from priorly.optimize.acquisition import ascent
 from priorly.optimize.acquisition.fronts import on_front, open_boxes
 from priorly.optimize.acquisition.improvement import log_expected_improvement
+from priorly.optimize.acquisition.search import EVALUATIONS_OF_SEVERAL
 from priorly.optimize.goal import Goal
 from priorly.optimize.history import History
 from priorly.optimize.proposal import Posterior, Settings, propose
@@ -249,7 +250,7 @@ def test_each_start_climbs_into_the_corner_of_two_cliffs():
         return 10 * points.sum(axis=1) - 1e4 * (over**2).sum(axis=1), 10 - 2e4 * over @ walls
 
     starts, box = np.random.default_rng(0).random((8, 2)), np.array([[0, 0], [1, 1]])
-    peaks = ascent.within_box(slopes, starts, np.full((8, 2), 0.3), box, 40)
+    peaks = ascent.within_box(slopes, starts, np.full((8, 2), 0.3), box, EVALUATIONS_OF_SEVERAL)
     assert np.median(cdist(peaks, [[0.6, 0.3]])) < 2e-3
 
 

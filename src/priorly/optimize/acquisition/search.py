@@ -13,7 +13,7 @@ from .worth import STARTS, Acquisition
 UNIFORM_CANDIDATES = 256
 NEARBY_CANDIDATES = 128
 # A limit makes a cliff, and a front many ridges, which take longer to climb.
-EVALUATIONS, EVALUATIONS_OF_SEVERAL = 12, 40
+EVALUATIONS, EVALUATIONS_OF_SEVERAL = 12, 60
 
 
 def _ranked(acquisition: Acquisition, points: np.ndarray) -> np.ndarray:
