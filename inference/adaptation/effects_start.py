@@ -9,7 +9,8 @@ from numpyro.distributions import biject_to
 from priorly.models import Array, Values, compiled, to_numpy
 
 from ..moves.effects import State
-from ..targets.effects import Block, EffectsTarget, Unknowns
+from ..targets.block import Block
+from ..targets.effects import EffectsTarget, Unknowns
 from .modes import climb, covariance_at
 from .pseudo_data import Working, with_sums
 from .skewed import Skewed
@@ -43,14 +44,26 @@ def _guess(target: EffectsTarget, spread: float) -> np.ndarray:
     """Noise and each effect at half of eta's `spread`, where their priors allow it."""
     guesses = {"sigma": spread / 2 * np.sqrt(np.mean(target.rows.size))}
     for factor in target.factors:
-        sizes = (np.sqrt(np.mean(np.square(each))) or 1.0 for each in factor.columns())
-        guesses |= {k: spread / 2 / z for k, z in zip(factor.term.sd_names, sizes, strict=False)}
+        squares = dict.fromkeys(factor.sd_names, 0.0)
+        for name, column in zip(factor.sd_names, factor.columns(), strict=True):
+            squares[name] += np.mean(np.square(column))
+        guesses |= {name: spread / 2 / np.sqrt(each or 1.0) for name, each in squares.items()}
     position = np.zeros(sum(map(len, target.places.values())))
     for name, prior in target.model.inferred().items():
         if name in guesses:
             free = biject_to(prior.support).inv(np.float64(guesses[name]))
             position[list(target.places[name])] = free if np.isfinite(free) else 0.0
     return position
+
+
+def _units(target: EffectsTarget) -> np.ndarray:
+    """Roughly the least posterior sd of each coordinate, which evens out the search's steps."""
+    units = np.ones(sum(map(len, target.places.values())))
+    units[list(target.own)] = target.num_rows**-0.5
+    for factor in target.factors:
+        for name in factor.term.hyperparameters():
+            units[list(target.places.get(name, ()))] = factor.count**-0.5
+    return np.minimum(2 * units, 1.0)
 
 
 class Start:
@@ -69,14 +82,14 @@ class Start:
         working = Working.first(target, self._held.position, sigma)
         self._use(target, working)
         for share in () if likelihood.is_gaussian else (0.8, 0.8, 0.8):
-            self._climb(tolerance=0.5)
-            draws = [self._sweep(self._modes())[1] for _ in range(_FIRST_DRAWS)]
+            self._climb(tolerance=0.2)
+            draws = [self._sweep(self._positions())[1] for _ in range(_FIRST_DRAWS)]
             stacked = {name: np.stack([each[name] for each in draws]) for name in draws[0]}
             if (found := Working.averaged(target, stacked)).is_finite:
                 working = working.towards(found, share)
             self._use(target, working)
         for _ in range(3 if likelihood.is_gaussian and len(target.moved) > 1 else 1):
-            self._climb(tolerance=0.1)
+            self._climb(tolerance=0.05)
         self.shapes = tuple(map(self._shape, range(len(target.moved))))
 
     def _use(self, target: EffectsTarget, working: Working) -> None:
@@ -89,7 +102,7 @@ class Start:
     def _height(self, branch: int, own: np.ndarray) -> tuple[Array, Array]:
         return to_numpy(self._probe(branch, own, np.zeros(self.target.noise_size(branch)))[:2])
 
-    def _modes(self) -> list[np.ndarray]:
+    def _positions(self) -> list[np.ndarray]:
         return [self._held.position[list(each)] for each in self.target.moved]
 
     def _move(self, branch: int, own: np.ndarray) -> tuple[Array, Values]:
@@ -103,13 +116,21 @@ class Start:
     def _sweep(self, positions: list[np.ndarray]) -> tuple[Array, Values]:
         return [self._move(*each) for each in enumerate(positions)][-1]
 
+    def _mode(self, branch: int, tolerance: float) -> np.ndarray:
+        own, units = self._positions()[branch], _units(self.target)[list(self.target.moved[branch])]
+
+        def height(scaled: np.ndarray) -> tuple[Array, Array]:
+            value, slope = self._height(branch, scaled * units)
+            return value, slope * units
+
+        return units * climb(height, own / units, tolerance=tolerance)[0] if len(own) else own
+
     def _climb(self, tolerance: float) -> None:
         for branch in range(len(self.target.moved)):
-            own, height = self._modes()[branch], functools.partial(self._height, branch)
-            self._move(branch, climb(height, own, tolerance=tolerance)[0] if len(own) else own)
+            self._move(branch, self._mode(branch, tolerance))
 
     def _shape(self, branch: int) -> Skewed:
-        own, height = self._modes()[branch], functools.partial(self._height, branch)
+        own, height = self._positions()[branch], functools.partial(self._height, branch)
         return Skewed.normal(own, covariance_at(height, own) if len(own) else np.zeros((0, 0)))
 
     def state(self) -> State:

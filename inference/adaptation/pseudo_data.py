@@ -45,7 +45,7 @@ class Working(NamedTuple):
         room = int(np.clip(2 * _CELLS_AT_ONCE // len(target.rows.y), 8, 64))
         count = min(room, len(draws["position"]))
         chosen = np.arange(room) % count * len(draws["position"]) // count
-        names = ("position", "weights", *(each.term.effects_name for each in target.factors))
+        names = ("position", "weights", *(each.name for each in target.factors))
         draws = {name: draws[name][chosen].astype(float) for name in names}
         position, own = draws["position"][:count].mean(axis=0), list(target.own)
         nudges = np.vstack([0 * position, _NUDGE * np.eye(len(position))[own]])
@@ -77,7 +77,7 @@ def _averages(target: EffectsTarget, draws: Values, count: Array, nudge: Array) 
     def add(index: Array, total: Array) -> Array:
         draw = {name: each[index] for name, each in draws.items()}
         values = target.hyperparameters(draw["position"] + nudge)[1]
-        centred = (each.centred(draw[each.term.effects_name]) for each in target.factors)
+        centred = (each.centred(draw[each.name]) for each in target.factors)
         eta = target.eta(draw["weights"], dict(enumerate(centred)))
         slope = jax.grad(lambda at: target.log_likelihood(at, values))
         slopes, curvatures = jax.jvp(slope, (eta,), (jnp.ones_like(eta),))

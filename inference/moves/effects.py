@@ -11,7 +11,8 @@ from priorly.models import Array, Values
 
 from ..adaptation.skewed import Skewed
 from ..slicing import UNIFORMS_PER_SLICE, Point, choose, slice_ellipse
-from ..targets.effects import Block, EffectsTarget, Unknowns
+from ..targets.block import Block
+from ..targets.effects import EffectsTarget, Unknowns
 
 _DEGREES_OF_FREEDOM = 5
 # A quarter turn makes a standard normal independent of its start. A little more offsets rejections.
@@ -210,6 +211,6 @@ class Sweep:
             log_steps = jnp.clip(log_steps + context.adaptation_rate * excess, -7, np.log(_TURN[1]))
         record = target.natural(unknowns)
         for factor in target.factors * self.compact:
-            record[factor.term.effects_name] = record[factor.term.effects_name].astype(jnp.float32)
+            record[factor.name] = record[factor.name].astype(jnp.float32)
         record |= stats | {"position": unknowns.position}
         return State(unknowns, log_posterior, log_steps), record

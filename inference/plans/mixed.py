@@ -1,102 +1,126 @@
-"""Coefficients with group effects, under any likelihood."""
+"""Coefficients with group effects, smooths and offsets, under any likelihood."""
 
 import numpy as np
 from scipy import stats
 
-from priorly.models import Coefficients, Group, InputError, Model
+from priorly.models import Coefficients, Group, InputError, Model, Offset, Smooth
 
 from ..adaptation.effects_start import NoStart
 from ..chains import Records
-from ..checks.convergence import MAX_RHAT, MIN_ESS
+from ..checks.convergence import MAX_DIVERGENT_SHARE, MAX_RHAT, MIN_ESS
+from ..checks.exact import spaced
 from ..checks.propriety import require_proper_coefficients
 from ..checks.verdict import Check
-from ..driver import Aims, Run, Sampled, sample
+from ..driver import MAX_RESTARTS, MAX_STORED, Aims, Run, Sampled, sample
 from ..options import NUTS, Auto, Gibbs, Hamiltonian, Sampler, Settings
 from ..runs.mixed import MixedRun
-from ..targets.effects import EffectsTarget
+from ..targets.effects import EffectsTarget, coefficients_of, integrates_out
 from ..targets.factors import MAX_DENSE
+from .base import Plan
 from .grouped import GroupedPlan
 
 # A transition of NUTS costs tens of ours, so it pays only where ours are nearly useless.
 _HOPELESS = 0.02
 _MAX_PROPOSED = 7  # hyperparameters in one independent proposal
-_MANY_EFFECTS = 200
+_MAX_EFFECTS_A_ROW = 30  # since the compiled code grows with them
+_MANY_PARAMETERS = 200
 _STORED_VALUES = 3e8
 
 
-class MixedPlan(GroupedPlan):
+class _Attempts:
+    """The runs to try in turn, while each mixes badly."""
+
+    def __init__(self, plan: Plan, settings: Settings) -> None:
+        self._plan, self._settings, self._count = plan, settings, 0
+        self._rng = np.random.default_rng(settings.seed)
+        self._is_auto = isinstance(settings.sampler, Auto)
+
+    def run(self, operations: float) -> Run:
+        """`operations` is what one factorisation may take."""
+        target = EffectsTarget.of(self._plan.model, self._plan.rows, operations)
+        return self._started(target, self._sampler(target))
+
+    def _sampler(self, target: EffectsTarget) -> Sampler:
+        if not self._is_auto:
+            return self._settings.sampler
+        is_small = max(map(len, target.moved)) <= _MAX_PROPOSED
+        return Gibbs() if is_small and integrates_out(target.model) else Hamiltonian()
+
+    def _started(self, target: EffectsTarget, sampler: Sampler) -> Run:
+        try:
+            return MixedRun(target, sampler, self._settings.num_chains, self._rng, self._next)
+        except NoStart:
+            if self._is_auto:
+                return self._plan.plain_run(self._settings, self._rng)
+            raise InputError(
+                f"The {sampler.name!r} sampler found no start for this model. Use 'auto'."
+            ) from None
+
+    def _next(self, run: MixedRun, records: Records, efficiency: float) -> Run | None:
+        self._count += 1
+        diverges = bool(np.mean(records.get("diverging", 0.0)) > MAX_DIVERGENT_SHARE)
+        is_last = run.is_retuned or self._count >= MAX_RESTARTS
+        if self._is_auto and is_last and (diverges or efficiency < _HOPELESS):
+            return self._plan.plain_run(self._settings, self._rng)
+        if len(run.target.moved) > 1:
+            joint = EffectsTarget.of(self._plan.model, self._plan.rows, np.inf)
+            if joint.arrangement != run.target.arrangement:
+                return self._started(joint, self._sampler(joint))
+        elif self._is_auto and run.name == Gibbs.name:
+            return self._started(run.target, Hamiltonian())
+        return None if run.is_retuned else run.retuned(records, diverges)
+
+
+class MixedPlan(Plan):
     """Moves the effects of nested factors, the coefficients and their hyperparameters together."""
 
     @staticmethod
     def suits(model: Model) -> bool:
-        term, *others = model.terms
-        is_narrow = isinstance(term, Coefficients) and len(term.errors) < MAX_DENSE
-        return is_narrow and bool(others) and all(isinstance(each, Group) for each in others)
+        first, *others = model.terms
+        if not isinstance(first, Coefficients) or first.has_named_priors:
+            return False
+        kinds = set(map(type, others)) - {Offset}
+        width = len(first.errors) + sum(len(k.columns) for k in others if isinstance(k, Smooth))
+        depth = sum(len(each.names) for each in others if isinstance(each, Group))
+        return set() < kinds <= {Group, Smooth} and width < MAX_DENSE and depth <= _MAX_EFFECTS_A_ROW
 
     @property
     def samplers(self) -> tuple[str, ...]:  # type: ignore[override]
-        term = self.model.terms[0]
-        is_gaussian = self.model.likelihood.is_gaussian and term.prior.is_gaussian
-        return ("gibbs",) * is_gaussian + ("hamiltonian", "nuts", "elliptical")
+        return ("gibbs",) * integrates_out(self.model) + ("hamiltonian", "nuts", "elliptical")
+
+    @property
+    def _num_parameters(self) -> int:
+        return sum(map(len, self.labels.values()))
 
     def _aims(self, chains: int) -> Aims | None:
         """Among many effects, it is the worst R-hat that needs the draws."""
-        count = sum(map(len, self.labels.values()))
-        if count < _MANY_EFFECTS:
+        if (count := self._num_parameters) < _MANY_PARAMETERS:
             return None
         halves = 2 * chains
         worst = stats.chi2.isf(0.02 / count, halves - 1) / (halves - 1)
         first = int(1.25 * halves * (worst - 1) / (MAX_RHAT**2 - 1))
-        stored = max(first, min(int(_STORED_VALUES / count), 16_000))
-        return Aims(first, MIN_ESS, stored // chains)
+        stored = max(first, int(_STORED_VALUES / count)) // chains
+        return Aims(first, MIN_ESS, min(max(stored, 300), MAX_STORED))
 
     def sample(self, settings: Settings) -> Sampled:
         settings.require_one_of(self.samplers, "this model")
         if isinstance(settings.sampler, NUTS):
             return super().sample(settings)
         require_proper_coefficients(self.model, self.rows, self.labels)
-        rng = np.random.default_rng(settings.seed)
-        target = EffectsTarget.of(self.model, self.rows, 3e5 + 150 * len(self.rows.y))
-        return sample(
-            self._run(target, settings, rng), self, settings, self._aims(settings.num_chains)
-        )
-
-    def _run(self, target: EffectsTarget, settings: Settings, rng: np.random.Generator) -> Run:
-        sampler: Sampler = settings.sampler
-        if is_auto := isinstance(sampler, Auto):
-            is_small = max(map(len, target.moved)) <= _MAX_PROPOSED
-            sampler = Gibbs() if target.is_gaussian and is_small else Hamiltonian()
-
-        def alternative(efficiency: float) -> Run | None:
-            if len(target.moved) > 1:
-                joint = EffectsTarget.of(self.model, self.rows, np.inf)
-                if len(joint.moved) < len(target.moved):
-                    return self._run(joint, settings, rng)
-            return self.plain_run(settings, rng) if is_auto and efficiency < _HOPELESS else None
-
-        try:
-            return MixedRun(target, sampler, settings.num_chains, rng, alternative)
-        except NoStart:
-            if is_auto:
-                return self.plain_run(settings, rng)
-            raise InputError(
-                f"The {sampler.name!r} sampler found no start for this model. Use 'auto'."
-            ) from None
+        # A factorisation may cost about as much as a gradient of the likelihood.
+        run = _Attempts(self, settings).run(3e5 + 150 * len(self.rows.y))
+        return sample(run, self, settings, self._aims(settings.num_chains))
 
     def _sites(self, records: Records) -> Records:
-        """With the coefficients' sites in place of their weights."""
+        """With the coefficients' sites in place of their weights, unless NUTS made the records."""
         if "weights" not in records:
             return records
-        term, sites = self.model.terms[0], dict(records)
-        weights = sites.pop("weights")
-        own = weights[..., int(term.intercept is not None) :]
-        pooled = own.reshape(own.shape[0] * own.shape[1], -1)
-        coef = term.centre + (pooled @ term.basis.matrix.T).reshape(*own.shape[:2], -1)
-        sites["coef"] = coef
-        if term.intercept is not None:
-            sites["intercept"] = (
-                term.intercept.guess + weights[..., 0] - coef @ term.intercept.means
-            )
+        term, sites = coefficients_of(self.model), dict(records)
+        weights, intercept = sites.pop("weights"), term.intercept
+        own = weights[..., int(intercept is not None) :]
+        sites["coef"] = coef = term.centre + np.stack([x @ term.basis.matrix.T for x in own])
+        if intercept is not None:
+            sites["intercept"] = intercept.guess + weights[..., 0] - coef @ intercept.means
         if own.size and len(surplus := term.basis.echelon.surplus):
             sites["surplus"] = own[..., surplus]
         return sites
@@ -105,4 +129,10 @@ class MixedPlan(GroupedPlan):
         return super().posterior(self._sites(records))
 
     def exact_checks(self, records: Records, sampler: str) -> list[Check]:
+        if self._num_parameters >= _MANY_PARAMETERS:
+            records = spaced(records, 1000 if self._num_parameters < 2000 else 400)
         return super().exact_checks(self._sites(records), sampler)
+
+
+class MixedGroupsPlan(MixedPlan, GroupedPlan):
+    """The same, where there are groups."""

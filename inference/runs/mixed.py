@@ -7,7 +7,6 @@ import numpy as np
 from ..adaptation.effects_start import Start
 from ..adaptation.pseudo_data import Working, with_sums
 from ..chains import Chains, Records
-from ..checks.convergence import MAX_DIVERGENT_SHARE
 from ..driver import Run
 from ..moves.effects import (
     BlockMove,
@@ -39,7 +38,7 @@ def _move_and_cost(target: EffectsTarget, sampler: Sampler) -> tuple[BlockMove, 
 
 
 class MixedRun:
-    """`alternative` makes the run to change to if this one mixes badly, given its efficiency."""
+    """`successor` makes the run to change to if this one mixes badly, as `Run.improved` does."""
 
     def __init__(
         self,
@@ -47,9 +46,9 @@ class MixedRun:
         sampler: Sampler,
         num_chains: int,
         rng: np.random.Generator,
-        alternative: Callable[[float], Run | None],
+        successor: Callable[["MixedRun", Records, float], Run | None],
     ) -> None:
-        self.name, self._alternative, self._is_retuned = sampler.name, alternative, False
+        self.name, self._successor, self.is_retuned = sampler.name, successor, False
         move, self.cost = _move_and_cost(target, sampler)
         start = Start(target, isinstance(sampler, Gibbs), rng)
         self._adapts_steps = isinstance(sampler, Hamiltonian)
@@ -59,6 +58,10 @@ class MixedRun:
         states = [start.state() for _ in range(num_chains)]
         # Warm-up is short, so its stages need short blocks.
         self._chains = Chains(sweep, states, rng, max(self.cost, 1e-4))
+
+    @property
+    def target(self) -> EffectsTarget:
+        return self._context.target
 
     def _refit(self, records: Records) -> None:
         target, shapes = self._context.target, self._context.shapes
@@ -74,7 +77,7 @@ class MixedRun:
 
     def warm_up(self, count: int | None, progress: Progress) -> int:
         rates = (0.4, 0.15, 0.05) if self._adapts_steps else (0.0, 0.0)
-        if self._is_retuned:
+        if self.is_retuned:
             rates = (0.1,)
         if count is None:
             count = len(rates) * (50 if self.cost < 5e-3 else 30)
@@ -83,7 +86,7 @@ class MixedRun:
                 continue
             context = self._context._replace(adaptation_rate=np.float64(rate))
             records = self._chains.advance(context, length, "Warming up", progress)
-            if stage < 2 and not self._is_retuned:
+            if stage < 2 and not self.is_retuned:
                 self._refit({name: each[:, length // 10 :] for name, each in records.items()})
         states = self._chains.states
         pooled = np.mean([state.log_step_sizes for state in states], axis=0)
@@ -93,14 +96,13 @@ class MixedRun:
     def draw(self, count: int, thin: int, progress: Progress) -> Records:
         return self._chains.advance(self._context, count, "Sampling", progress, thin)
 
-    def improved(self, records: Records, efficiency: float) -> Run | None:
-        diverges = np.mean(records.get("diverging", 0.0)) > MAX_DIVERGENT_SHARE
-        if self._is_retuned or len(self._context.shapes) > 1:
-            other = self._alternative(0.0 if diverges and self._is_retuned else efficiency)
-            if other is not None or self._is_retuned:
-                return other
-        self._is_retuned = True
+    def retuned(self, records: Records, diverges: bool) -> "MixedRun":
+        """Fitted to these draws, and with shorter steps."""
+        self.is_retuned = True
         self._refit(records)
         higher = 1 - (1 - self._context.target_accept_prob) / (5 if diverges else 2)
         self._context = self._context._replace(target_accept_prob=higher)
         return self
+
+    def improved(self, records: Records, efficiency: float) -> Run | None:
+        return self._successor(self, records, efficiency)

@@ -1,11 +1,4 @@
-"""The posterior of a model with group effects, one block of unknowns at a time.
-
-A block is the coefficients, the small factors and one branch of nested factors, with their
-hyperparameters. Gaussian data, or pseudo-data that resemble the real ones, give its effects a
-Gaussian posterior for any hyperparameters. The effects are moved as standard normal noise in that
-Gaussian, which removes both the funnel and their correlation with the coefficients. It is only a
-change of variables, so poor pseudo-data cost time and add no bias.
-"""
+"""The posterior of coefficients with group effects and smooths, as arrays for samplers."""
 
 import math
 from dataclasses import dataclass
@@ -20,10 +13,10 @@ import numpyro
 from jax.scipy.linalg import block_diag
 from numpyro.distributions import biject_to
 
-from priorly.models import Array, Coefficients, Density, Model, Observed, Values, static
-from priorly.models.solvers.nested import DensePrior, Nested, times_transpose
+from priorly.models import Array, Coefficients, Density, Group, Model, Observed, Offset, Smooth, Values, static
+from priorly.models.solvers.nested import DensePrior, Nested
 
-from .factors import Arrangement, Factor, arranged
+from .factors import IN_BOUNDS, Arrangement, Factor, arranged
 
 
 class Sums(NamedTuple):
@@ -48,10 +41,20 @@ class Unknowns(NamedTuple):
     effects: tuple[Array, ...]
 
 
-def hyperparameter_model(model: Model) -> None:
-    model.sample_hyperparameters()
+def coefficients_of(model: Model) -> Coefficients:
     term = model.terms[0]
     assert isinstance(term, Coefficients)
+    return term
+
+
+def integrates_out(model: Model) -> bool:
+    """Whether every weight and effect does."""
+    return model.likelihood.is_gaussian and coefficients_of(model).prior.is_gaussian
+
+
+def hyperparameter_model(model: Model) -> None:
+    model.sample_hyperparameters()
+    term = coefficients_of(model)
     if (local := term.prior.local()) is not None:
         numpyro.sample("local", local.expand((len(term.errors) - term.flats,)).to_event())
 
@@ -79,8 +82,7 @@ class EffectsTarget:
     @classmethod
     def of(cls, model: Model, rows: Observed, operations: float) -> "EffectsTarget":
         """Still without `sums`. `operations` is what a factorisation may take."""
-        term, *others = model.terms
-        assert isinstance(term, Coefficients)
+        term, others = coefficients_of(model), model.terms[1:]
         X = rows.X[:, : len(term.centre)]
         offset, level = X @ term.centre, np.zeros((0, 2))
         if term.intercept is None:
@@ -91,7 +93,8 @@ class EffectsTarget:
             offset, level = offset + guess - means @ term.centre, np.zeros((1, 2))
             if prior is not None:
                 level[0] = np.array([1, prior.loc - guess]) / prior.scale**2
-        factors = tuple(Factor.of(each, rows.X) for each in others)
+        offset += sum(rows.X[:, each.column] for each in others if isinstance(each, Offset))
+        factors = tuple(Factor.of(k, rows.X) for k in others if isinstance(k, Group | Smooth))
         arrangement = arranged(factors, len(columns), operations)
         parents = tuple(
             tuple(factors[inner].parents_in(factors[outer]) for inner, outer in pairwise(branch))
@@ -140,14 +143,7 @@ class EffectsTarget:
 
     @property
     def coefficients(self) -> Coefficients:
-        term = self.model.terms[0]
-        assert isinstance(term, Coefficients)
-        return term
-
-    @property
-    def is_gaussian(self) -> bool:
-        """Whether every weight and effect integrates out."""
-        return self.model.likelihood.is_gaussian and self.coefficients.prior.is_gaussian
+        return coefficients_of(self.model)
 
     @property
     def unpenalized(self) -> int:
@@ -173,7 +169,7 @@ class EffectsTarget:
         _, sites = Density(hyperparameter_model, self.model).evaluate(unknowns.position)
         values = self.model.completed(sites)
         for factor, white in zip(self.factors, unknowns.effects, strict=True):
-            sites[factor.term.effects_name] = factor.reported(white, values)
+            sites[factor.name] = factor.reported(factor.effects(white, values))
         return sites | {"weights": self.spreads(values) * unknowns.weights}
 
     def eta(self, weights: Array, centred: dict[int, Array]) -> Array:
@@ -194,127 +190,3 @@ class EffectsTarget:
         return total - sum(jnp.vdot(each, each) for each in unknowns.effects) / 2
 
 
-class Block:
-    """One branch and the dense block, given the other branches' effects. Made while tracing."""
-
-    def __init__(self, target: EffectsTarget, branch: int, unknowns: Unknowns) -> None:
-        assert target.sums is not None
-        self.target, self.unknowns, self._sums = target, unknowns, target.sums
-        self.moved = np.array(target.moved[branch], dtype=int)
-        self._branch, self._parents = target.arrangement.branches[branch], target.parents[branch]
-        self._by_level = target.sums.by_level[branch]
-        self._others = self._level_shift = self._square_shift = 0.0
-        self._dense_shift = jnp.zeros(len(target.sums.dense))
-        if len(target.arrangement.branches) > 1:
-            self._hold_others(branch)
-
-    def _centred(self, unknowns: Unknowns, values: Values, chosen: tuple[int, ...]) -> dict:
-        factors = self.target.factors
-        return {k: times_transpose(unknowns.effects[k], factors[k].scaling(values)) for k in chosen}
-
-    def _hold_others(self, branch: int) -> None:
-        """Find what the other branches take from the response's sums."""
-        target, sums = self.target, self._sums
-        values = target.hyperparameters(self.unknowns.position)[1]
-        for at, other in enumerate(target.arrangement.branches):
-            if at == branch:
-                continue
-            centred = self._centred(self.unknowns, values, other)
-            self._others += sum(target.factors[k].share(each) for k, each in centred.items())
-            finest = centred[other[-1]]
-            for k, parents in zip(other[-2::-1], target.parents[at][::-1], strict=True):
-                finest = jnp.hstack([centred[k], finest[parents]])
-            crossed = finest.ravel() @ sums.by_level[at].reshape(finest.size, -1)
-            self._dense_shift += crossed[finest.shape[1] :]
-        weighted, first = sums.precisions * self._others, target.factors[self._branch[0]]
-        columns = (each for k in self._branch for each in target.factors[k].columns())
-        self._level_shift = jnp.stack(
-            [
-                jnp.zeros(first.count)
-                .at[first.levels]
-                .add(weighted * each, mode="promise_in_bounds", wrap_negative_indices=False)
-                for each in columns
-            ],
-            axis=1,
-        )
-        self._square_shift = weighted @ self._others
-
-    def at(self, own: Array) -> Array:
-        """The whole position, given the part that moves with this block."""
-        position = jnp.asarray(self.unknowns.position)
-        return own if len(own) == len(position) else position.at[self.moved].set(own)
-
-    def _dense_prior(self, values: Values, unit: Array) -> DensePrior:
-        target = self.target
-        factors = [target.factors[each] for each in target.arrangement.dense]
-        roots = [(each.count, each.scaling(values)) for each in factors]
-        if any(each.term.correlated for each in factors):
-            blocks = (jnp.kron(np.eye(count), root) for count, root in roots)
-            scaling = block_diag(jnp.diag(target.spreads(values)), *blocks)
-        else:
-            parts = (jnp.tile(jnp.diagonal(root), count) for count, root in roots)
-            scaling = jnp.concatenate([target.spreads(values), *parts])
-        rest = np.arange(len(target.level), len(scaling))
-        precision = jnp.append(target.level[:, 0], 1.0 * (rest >= target.unpenalized))
-        return DensePrior(unit * scaling, precision, jnp.append(target.level[:, 1], 0.0 * rest))
-
-    def factorized(self, position: Array, values: Values) -> Nested:
-        target, sums, width = self.target, self._sums, self.target.arrangement.width
-        if target.model.likelihood.is_gaussian:
-            unit, mix = 1 / values["sigma"], jnp.ones(1)
-        else:
-            change = position[np.array(target.own, dtype=int)] - sums.position
-            unit, mix = jnp.exp(sums.slope @ change / 2), jnp.append(1.0, change)
-        depth = self._by_level.shape[1]
-        responses = self._by_level[:, :, depth + width :]
-        response = sum(responses[:, :, j] * each for j, each in enumerate(mix)) - self._level_shift
-        by_level = jnp.dstack([self._by_level[:, :, : depth + width], unit * response])
-        crossed = unit * (sums.dense[:width, width:] @ mix - self._dense_shift[:width])
-        squares = sums.dense[width, width] - 2 * self._dense_shift[width] + self._square_shift
-        dense = jnp.vstack(
-            [
-                jnp.column_stack([sums.dense[:width, :width], crossed]),
-                jnp.append(crossed, unit**2 * squares),
-            ]
-        )
-        factors = [target.factors[each] for each in self._branch]
-        counts = tuple(each.count for each in factors)
-        scalings = tuple(unit * each.scaling(values) for each in factors)
-        prior = self._dense_prior(values, unit)
-        return Nested.of(by_level, dense, self._parents, counts, scalings, prior)
-
-    def collapsed(self, position: Array) -> tuple[Array, Nested]:
-        """For a Gaussian target: the log density with the block's effects integrated out."""
-        log_prior, values = self.target.hyperparameters(position)
-        nested = self.factorized(position, values)
-        log_noise = self.target.num_rows * jnp.log(values["sigma"])
-        return log_prior - log_noise - nested.squares / 2 - nested.log_determinant, nested
-
-    def drawn(self, position: Array, nested: Nested, noise: Array) -> Unknowns:
-        dense, own = nested.draw(self._parents, noise)
-        effects = dict(enumerate(self.unknowns.effects)) | dict(zip(self._branch, own, strict=True))
-        start = count = len(self.target.rows.X)
-        for each in self.target.arrangement.dense:
-            size = effects[each].size
-            effects[each] = dense[start : start + size].reshape(effects[each].shape)
-            start += size
-        return Unknowns(position, dense[:count], tuple(effects.values()))
-
-    def noise(self) -> tuple[Array, Array]:
-        """The noise that gives the current unknowns, and the log Jacobian of the map to them."""
-        position, weights, effects = self.unknowns
-        nested = self.factorized(position, self.target.hyperparameters(position)[1])
-        dense = [weights, *(effects[each].ravel() for each in self.target.arrangement.dense)]
-        own = [effects[each] for each in self._branch]
-        return nested.noise_of(self._parents, jnp.concatenate(dense), own), -nested.log_determinant
-
-    def evaluate(self, position: Array, noise: Array) -> tuple[Array, Array, Unknowns]:
-        """The log posterior of the unknowns that this noise gives, the log Jacobian, and those."""
-        target = self.target
-        log_prior, values = target.hyperparameters(position)
-        nested = self.factorized(position, values)
-        unknowns = self.drawn(position, nested, noise)
-        centred = self._centred(unknowns, values, self._branch + target.arrangement.dense)
-        eta = target.eta(target.spreads(values) * unknowns.weights, centred) + self._others
-        log_prior += target.log_white_prior(unknowns)
-        return log_prior + target.log_likelihood(eta, values), -nested.log_determinant, unknowns

@@ -1,18 +1,19 @@
-"""A model's group terms as index arrays, and which of them are drawn together."""
+"""A model's groups and smooths as index arrays, and which of them are drawn together."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from priorly.models import Array, Group, Values, static
+from priorly.models import Array, Group, Smooth, Values, static
 from priorly.models.solvers.nested import times_transpose
 
 # Past this many dense columns, one factorisation costs more than a transition of NUTS.
 MAX_DENSE = 400
+IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
 
 @jax.tree_util.register_dataclass
@@ -21,49 +22,67 @@ class Factor:
     """`levels` has each row's, and `slopes` has a row for each effect but the intercept.
 
     The slopes are taken about the term's centre, so that their cross products keep their digits.
+    `name` is the effects' site, and `sd_names` are their sds'.
     """
 
-    term: Group
+    term: Group | Smooth
     levels: Array
     slopes: Array
-    size: int = static()
+    name: str = static()
+    sd_names: tuple[str, ...] = static()
+    count: int = static(1)
+    intercept: bool = static(False)
+    correlated: bool = static(False)
 
     @classmethod
-    def of(cls, term: Group, X: np.ndarray) -> "Factor":
+    def of(cls, term: Group | Smooth, X: np.ndarray) -> "Factor":
+        """A smooth is a factor with one level, whose effects share an sd."""
+        if isinstance(term, Smooth):
+            basis = np.ascontiguousarray(term.basis(X).T)
+            names = (term.sd_name,) * len(basis)
+            return cls(term, np.zeros(len(X), np.int32), basis, term.weights_name, names)
         levels, Z = term.design(X)
         slopes = np.ascontiguousarray((Z - term.centre)[:, int(term.intercept) :].T)
-        return cls(term, levels.astype(np.int32), slopes, Z.shape[1])
+        shape = (term.num_levels, term.intercept, term.correlated)
+        return cls(term, levels.astype(np.int32), slopes, term.effects_name, term.sd_names, *shape)
 
     @property
-    def count(self) -> int:
-        return self.term.num_levels
+    def size(self) -> int:
+        return len(self.sd_names)
 
     @property
     def unknowns(self) -> int:
         return self.count * self.size
 
     def columns(self, rows: slice = slice(None)) -> list[Array]:
-        return [1.0] * self.term.intercept + [each[rows] for each in self.slopes]
-
-    def centred(self, reported: Array) -> Array:
-        return self.term.centred(reported)
+        return [1.0] * self.intercept + [each[rows] for each in self.slopes]
 
     def scaling(self, values: Values) -> Array:
         """From white effects to centred ones."""
+        if isinstance(self.term, Smooth):
+            return values[self.term.sd_name] * jnp.eye(self.size)
         return jnp.asarray(self.term.centred_root(values))
 
-    def reported(self, white: Array, values: Values) -> Array:
-        return times_transpose(white, self.term.uncentred(self.scaling(values).T).T)
+    def effects(self, white: Array, values: Values) -> Array:
+        """On the centred slopes."""
+        scaling = self.scaling(values)
+        return times_transpose(white, scaling) if self.correlated else white * jnp.diag(scaling)
 
-    def share(self, centred: Array) -> Array:
+    def reported(self, effects: Array) -> Array:
+        """As their site has them."""
+        if isinstance(self.term, Smooth):
+            return effects[0]
+        return self.term.uncentred(effects) if self.correlated else effects
+
+    def centred(self, reported: Array) -> Array:
+        return reported[None] if isinstance(self.term, Smooth) else self.term.centred(reported)
+
+    def share(self, effects: Array) -> Array:
         """Of eta."""
-        if self.count == 1:
-            return sum(centred[0, j] * each for j, each in enumerate(self.columns()))
-        return sum(
-            centred[:, j].at[self.levels].get(mode="promise_in_bounds", wrap_negative_indices=False)
-            * each
-            for j, each in enumerate(self.columns())
-        )
+        if self.count == 1 and not self.intercept:
+            return effects[0] @ self.slopes
+        pairs = zip(effects.T, self.columns(), strict=True)
+        return sum(own.at[self.levels].get(**IN_BOUNDS) * column for own, column in pairs)
 
     def parents_in(self, outer: "Factor") -> np.ndarray | None:
         """For each level, the one of `outer` that holds all its rows, if there always is one."""
@@ -107,7 +126,8 @@ def _branches(factors: Sequence[Factor], chosen: Sequence[int]) -> tuple[tuple[i
 def arranged(factors: Sequence[Factor], coefficients: int, operations: float) -> Arrangement:
     """With as few branches as a factorisation of about this many `operations` allows.
 
-    Crossed branches hold each other back, and the dense block holds back none.
+    Crossed branches hold each other back, and the dense block holds back none. So with no limit,
+    it takes whatever fits, even where a branch remains.
     """
 
     def with_dense(dense: tuple[int, ...]) -> Arrangement:
@@ -115,12 +135,12 @@ def arranged(factors: Sequence[Factor], coefficients: int, operations: float) ->
         width = coefficients + sum(factors[each].unknowns for each in dense)
         return Arrangement(dense, _branches(factors, others), width)
 
-    found = with_dense(tuple(at for at, each in enumerate(factors) if each.count == 1))
-    while len(found.branches) > 1:
-        candidates = sum(found.branches[1:], ())
-        smallest = min(candidates, key=lambda each: factors[each].unknowns)
-        wider = with_dense((*found.dense, smallest))
+    found = wider = with_dense(tuple(at for at, each in enumerate(factors) if each.count == 1))
+    while len(wider.branches) > 1:
+        smallest = min(sum(wider.branches[1:], ()), key=lambda each: factors[each].unknowns)
+        wider = with_dense((*wider.dense, smallest))
         if wider.width > MAX_DENSE or wider.operations(factors) > operations:
             break
-        found = wider
+        if len(wider.branches) < len(found.branches) or operations == np.inf:
+            found = wider
     return found
