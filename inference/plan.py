@@ -7,7 +7,7 @@ from .plans.base import Plan
 from .plans.generalized import GeneralizedPlan
 from .plans.grouped import GroupedPlan
 from .plans.linear import LinearPlan
-from .plans.mixed import MixedPlan
+from .plans.mixed import MixedGroupsPlan, MixedPlan
 from .plans.process import ProcessPlan
 
 
@@ -31,5 +31,5 @@ def plan(
     if structure == (GaussianProcess,):
         return ProcessPlan(model, rows, labels, approximation)
     if MixedPlan.suits(model):
-        return MixedPlan(model, rows, labels)
+        return (MixedGroupsPlan if GroupedPlan.suits(model) else MixedPlan)(model, rows, labels)
     return general

@@ -82,7 +82,9 @@ class MixedPlan(Plan):
         kinds = set(map(type, others)) - {Offset}
         width = len(first.errors) + sum(len(k.columns) for k in others if isinstance(k, Smooth))
         depth = sum(len(each.names) for each in others if isinstance(each, Group))
-        return set() < kinds <= {Group, Smooth} and width < MAX_DENSE and depth <= _MAX_EFFECTS_A_ROW
+        return (
+            set() < kinds <= {Group, Smooth} and width < MAX_DENSE and depth <= _MAX_EFFECTS_A_ROW
+        )
 
     @property
     def samplers(self) -> tuple[str, ...]:  # type: ignore[override]

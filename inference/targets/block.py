@@ -54,9 +54,7 @@ class Block:
         columns = (each for k in self._branch for each in target.factors[k].columns())
         self._level_shift = jnp.stack(
             [
-                jnp.zeros(first.count)
-                .at[first.levels]
-                .add(weighted * each, **IN_BOUNDS)
+                jnp.zeros(first.count).at[first.levels].add(weighted * each, **IN_BOUNDS)
                 for each in columns
             ],
             axis=1,

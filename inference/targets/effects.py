@@ -10,13 +10,22 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
-from jax.scipy.linalg import block_diag
 from numpyro.distributions import biject_to
 
-from priorly.models import Array, Coefficients, Density, Group, Model, Observed, Offset, Smooth, Values, static
-from priorly.models.solvers.nested import DensePrior, Nested
+from priorly.models import (
+    Array,
+    Coefficients,
+    Density,
+    Group,
+    Model,
+    Observed,
+    Offset,
+    Smooth,
+    Values,
+    static,
+)
 
-from .factors import IN_BOUNDS, Arrangement, Factor, arranged
+from .factors import Arrangement, Factor, arranged
 
 
 class Sums(NamedTuple):
@@ -188,5 +197,3 @@ class EffectsTarget:
         if len(penalized := unknowns.weights[self.unpenalized :]):
             total += prior.log_density(prior.sd * penalized, 1.0).sum()
         return total - sum(jnp.vdot(each, each) for each in unknowns.effects) / 2
-
-

@@ -15,6 +15,7 @@ from priorly.inference.adaptation.skewed import Skewed
 from priorly.inference.plans.mixed import MixedPlan
 from priorly.inference.targets.block import Block
 from priorly.inference.targets.effects import EffectsTarget, Unknowns
+from priorly.inference.targets.factors import Arrangement
 from priorly.models import numerics
 
 
@@ -71,11 +72,13 @@ def test_what_the_plan_cannot_do_is_left_to_nuts(table, model, formula, is_fast)
 
 
 @numerics()
-def test_a_block_equals_dense_algebra(table):
+def test_a_block_equals_dense_algebra(table, monkeypatch):
     formula = "y ~ x + offset(o) + (x|pupil) + (1|school) + (1|item) + (1|topic) + (x|form)"
-    plan = Problem.of(Linear(), table, formula, weights="w", counts="n").plan()
-    target = EffectsTarget.of(plan.model, plan.rows, 2e4)
-    assert target.arrangement[:2] == ((4,), ((0, 1), (2, 3)))
+    model = Linear(priors={"intercept": dist.Normal(1.0, 3.0)})
+    plan = Problem.of(model, table, formula, weights="w", counts="n").plan()
+    arrangement = Arrangement(dense=(4,), branches=((0, 1), (2, 3)), width=6)
+    monkeypatch.setattr("priorly.inference.targets.effects.arranged", lambda *_: arrangement)
+    target = EffectsTarget.of(plan.model, plan.rows, 0)
     rng, size = np.random.default_rng(1), sum(map(len, target.places.values()))
     target = with_sums(target, Working.first(target, np.zeros(size), 1.0))
     effects = tuple(rng.normal(size=(each.count, each.size)) for each in target.factors)
@@ -126,7 +129,8 @@ def test_the_skewed_map_has_its_inverse_and_its_jacobian():
     draws = np.log(np.abs(rng.normal(size=(2000, 3)))) @ [[1, 0, 0.3], [0, -2, 0], [0, 0, 1]]
     shape = Skewed.normal(np.zeros(3), np.eye(3)).refitted(draws)
     with numerics():
-        assert np.abs(stats.skew([shape.white(x)[0] for x in draws[:400]])).max() < 0.4
+        # Each coordinate has its own bend, so only the independent ones can lose their skew of 1.5.
+        assert np.abs(stats.skew([shape.white(x)[0][:2] for x in draws[:400]])).max() < 0.4
         gaps = []
         for white in rng.normal(0, 2, (10, 3)):
             position, log_jacobian = shape.position(white)

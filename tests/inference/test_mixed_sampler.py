@@ -69,7 +69,8 @@ def assert_binary_answer(fit, table):
 
 @pytest.mark.parametrize("sd", [0.0, 1.0])
 @pytest.mark.parametrize(
-    "sampler", ["auto", *(pytest.param(x, marks=pytest.mark.study) for x in ("hamiltonian", "nuts"))]
+    "sampler",
+    ["auto", *(pytest.param(x, marks=pytest.mark.study) for x in ("hamiltonian", "nuts"))],
 )
 def test_gaussian_groups_match_quadrature(sd, sampler):
     fit = priorly.fit(GAUSSIAN, table := one_way(GAUSSIAN, sd), ONE_WAY, sampler=sampler)
@@ -113,11 +114,11 @@ def missing_jacobian(plant):
 @pytest.mark.slow
 @pytest.mark.parametrize("fault", [wrong_ratio, missing_jacobian])
 @pytest.mark.parametrize("model", [GAUSSIAN, BINARY], ids=["gibbs", "hamiltonian"])
-def test_planted_faults_break_the_score_identities(plant, fault, model):
+def test_planted_faults_break_the_score_identities(request, fault, model):
     table = one_way(model, 2.5)
     # The right code is compiled first, so that no later test meets the faulty one.
     assert priorly.fit(model, table, ONE_WAY).check().passed
-    fault(plant)
+    fault(request.getfixturevalue("plant"))
     with pytest.warns(priorly.FailedChecksWarning):
         fit = priorly.fit(model, table, ONE_WAY, num_samples=1000)
     assert not fit.check().table.loc["score identities", "passed"]
