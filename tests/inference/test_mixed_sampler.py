@@ -99,8 +99,9 @@ def plant(monkeypatch):
     return monkeypatch.setattr
 
 
-def wrong_ratio(plant):
-    plant(moves, "accepts", lambda uniform, log_ratio: log_ratio > -1e3)
+def inverted_ratio(plant):
+    accepts = moves.accepts
+    plant(moves, "accepts", lambda uniform, log_ratio: accepts(uniform, -log_ratio))
 
 
 def missing_jacobian(plant):
@@ -112,7 +113,7 @@ def missing_jacobian(plant):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("fault", [wrong_ratio, missing_jacobian])
+@pytest.mark.parametrize("fault", [inverted_ratio, missing_jacobian])
 @pytest.mark.parametrize("model", [GAUSSIAN, BINARY], ids=["gibbs", "hamiltonian"])
 def test_planted_faults_break_the_score_identities(request, fault, model):
     table = one_way(model, 2.5)
