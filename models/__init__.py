@@ -49,6 +49,11 @@ from .solvers.quadrature import Quadrature, Region
 from .solvers.spectral import Compressed, CompressedModel, FlatBlock, Spectrum, collapsed_model
 from .specs import GP, Linear, Spec
 from .terms.basis import Basis, shortest_solution
+from .terms.basis_process import BasisProcess
 from .terms.coefficients import Coefficients, Intercept, Scales
 from .terms.gaussian_process import GaussianProcess
 from .terms.group import Group
+from .terms.log_sigma import LogSigma
+from .terms.offset import Offset
+from .terms.sine_basis import SineBasis
+from .terms.smooth import Smooth

@@ -43,8 +43,9 @@ class Block(NamedTuple):
     `levels`, a negative number that stands for a new label, or NaN for no group at all.
     `sources` are the inputs that the block is made from.
 
-    A smooth is one of the curves of the formula's `term`, whose straight part is in the columns
-    `linear`. `size` is the number of basis functions for each input that gp() was told to use.
+    A smooth is one of the curves of the formula's `term`, and the first says which `linear` columns
+    hold their straight part. A process has the `names` and `ranges` of its inputs, and for each a
+    column of positions and then its sines. `is_sized` says that the user chose how many.
     """
 
     kind: BlockKind
@@ -58,7 +59,8 @@ class Block(NamedTuple):
     correlated: bool = True
     term: str = ""
     linear: tuple[int, ...] = ()
-    size: int | None = None
+    ranges: tuple[tuple[float, ...], ...] = ()
+    is_sized: bool = False
 
 
 class Columns(NamedTuple):

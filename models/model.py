@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import numpyro
 from numpyro import handlers
@@ -47,12 +48,24 @@ class Scope(NamedTuple):
     rows: Observed
 
 
+class Shortfall(NamedTuple):
+    """How far a term's approximation is off. `problem` is a template of `where` and `value`."""
+
+    name: str
+    value: float
+    limit: float
+    where: str
+    problem: str
+
+
 class Term:
     """One share of eta. A subclass is a frozen dataclass and a pytree, bound to its data."""
 
     # Its variables in the posterior: those in the summary, and those with a value for each row.
     variables: ClassVar[tuple[str, ...]] = ()
     row_variables: ClassVar[tuple[str, ...]] = ()
+    # Whether its share adds to log sigma, and not to eta.
+    scales_noise: ClassVar[bool] = False
 
     @property
     def hidden_variables(self) -> tuple[str, ...]:
@@ -109,6 +122,10 @@ class Term:
         """For each draw, the log prior of those variables that no hyperparameter's draw governs."""
         return {}
 
+    def shortfalls(self, draws: Values) -> list[Shortfall]:
+        """For the verdict, if it rests on an approximation. `draws` has the fixed values too."""
+        return []
+
     def flat_variables(self) -> list[str]:
         """Those with flat priors, which have no draws."""
         return []
@@ -138,8 +155,11 @@ class Model:
         # NumPyro hands a random key only to a site whose value it has yet to draw.
         given = all(site["kwargs"]["rng_key"] is None for site in sites.values()) and bool(sites)
         scope = Scope(values, given, self.likelihood, fitted, rows)
-        eta = sum(term.sample(scope) for term in self.terms)
-        response = self.likelihood.distribution(eta, rows.size, values)
+        eta = sum(term.sample(scope) for term in self.terms_of_eta)
+        size = rows.size
+        for term in self.terms:
+            size = size * jnp.exp(-2 * term.sample(scope)) if term.scales_noise else size
+        response = self.likelihood.distribution(eta, size, values)
         for name, value in self.derived(values).items():
             numpyro.deterministic(name, value)
         with numpyro.plate("row", len(rows.X)):
@@ -147,6 +167,10 @@ class Model:
             response = response if rows.real is None else response.mask(rows.real > 0)
             with nullcontext() if rows.counts is None else handlers.scale(scale=rows.counts):
                 numpyro.sample("y", response, obs=rows.y)
+
+    @property
+    def terms_of_eta(self) -> tuple[Term, ...]:
+        return tuple(term for term in self.terms if not term.scales_noise)
 
     def hyperparameters(self) -> dict[str, Hyperparameter]:
         """In the summary's order, which has scales and locations last."""

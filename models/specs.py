@@ -22,6 +22,7 @@ from .terms.blocks import Setting, bound_terms
 from .terms.coefficient_priors import bound_coefficients, centred_rows, constant_columns
 from .terms.gaussian_process import GaussianProcess
 from .terms.named_coefficients import is_coefficient
+from .terms.offset import offset_of, typical_beside_offset
 
 # Under the default prior, an exact fit holds sigma near this share of sd(y).
 NOISE_FLOOR = 1e-9
@@ -39,15 +40,20 @@ class Spec:
     likelihood: Likelihood
     sigma: Hyper
     intercept: bool = True
+    _sigma_formula: str | None = None
     approximation: str = "auto"
     priors: Any = None
+
+    @property
+    def sigma_formula(self) -> str | None:
+        return self._sigma_formula
 
     @property
     def streams(self) -> bool:
         """Whether a `Summary` of the rows is all that it needs."""
         return False
 
-    def summary_of(self, rows: Observed) -> Summary | None:
+    def summary_of(self, rows: Observed, columns: Columns) -> Summary | None:
         """What its default priors need to know of rows that were not streamed."""
         return None
 
@@ -74,7 +80,7 @@ class Spec:
                 raise InputError(f"State {name} in priors or in the likelihood, not both.")
             likelihood = replace(likelihood, **{name: priors.pop(name)})
         object.__setattr__(self, "priors", priors)
-        if self.sigma is not None and not likelihood.has_sigma:
+        if (self.sigma is not None or self.sigma_formula) and not likelihood.has_sigma:
             raise InputError(f"The {likelihood.name} likelihood has no sigma. Leave it out.")
         if (own := getattr(likelihood, "sigma", None)) is not None:
             if self.sigma is not None:
@@ -99,7 +105,8 @@ class Linear(Spec):
         likelihood: a name such as "bernoulli", or an object from `priorly.likelihoods`.
         priors: literal priors in the data's units, keyed by the summary's rows or by a variable's
             name: numbers, NumPyro distributions or `priors.Flat()`.
-        sigma: a number, a prior, or None for an exponential prior whose mean is sd(y).
+        sigma: a number, a prior, or None for an exponential prior whose mean is sd(y). Or a
+            formula for log sigma, such as "~ s(x)".
         intercept: whether there is one. Its prior is flat under Gaussian noise, and otherwise weak.
         standardize: whether the prior acts on standardised inputs. Unless this is given, a default
             prior does and a stated one does not.
@@ -116,6 +123,7 @@ class Linear(Spec):
     intercept: bool = True
     standardize: bool | None = None
     unpenalized: Sequence[str | int] = ()
+    _sigma_formula: str | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.prior, str) and self.prior in PRIORS:
@@ -133,6 +141,9 @@ class Linear(Spec):
         names = self.unpenalized
         names = (names,) if isinstance(names, str | int) else tuple(names)
         object.__setattr__(self, "unpenalized", names)
+        if isinstance(self.sigma, str):
+            object.__setattr__(self, "_sigma_formula", self.sigma)
+            object.__setattr__(self, "sigma", None)
         self._choose_likelihood()
         if "coef" in self.priors and self.prior is not None:
             raise InputError("Give every coefficient's prior as `prior` or in `priors`, not both.")
@@ -141,11 +152,13 @@ class Linear(Spec):
     def streams(self) -> bool:
         return self.likelihood.is_gaussian and not any(map(is_coefficient, self.priors))
 
-    def summary_of(self, rows: Observed) -> Summary:
-        """Its response is on the scale of eta."""
+    def summary_of(self, rows: Observed, columns: Columns) -> Summary:
+        """Of the coefficients' columns, and the response on the scale of eta, less any offset."""
+        offset = offset_of(columns.blocks, rows.X)
+        rows = rows._replace(X=rows.X[:, : len(columns.names)])
         weights = rows.size if self.likelihood.size_is == "weights" else None
         if rows.y is not None:
-            eta = self.likelihood.pseudo_data(rows.y, rows.size).value
+            eta = self.likelihood.pseudo_data(rows.y, rows.size).value - offset
             return Summary.of(rows.X, eta, weights, self.likelihood.repeats(rows.size, rows.counts))
         standard = np.arange(len(rows.X)) - (len(rows.X) - 1) / 2
         return Summary.of(rows.X, standard / (standard.std() or 1.0), weights)
@@ -170,9 +183,7 @@ class Linear(Spec):
         spread = float(np.linalg.norm(centred_rows(summary, columns.intercept)[:, -1]))
         intercept_prior = root_weight = None
         if not likelihood.is_gaussian:
-            centre, typical = (
-                (0.0, 1.0) if rows.y is None else likelihood.typical(rows.y, rows.size, rows.counts)
-            )
+            centre, typical = typical_beside_offset(likelihood, rows, columns.blocks)
             spread = (typical if columns.intercept else spread) if likelihood.is_additive else 1.0
             intercept_prior = dist.Normal(np.float64(centre), np.float64(WEAK_SD * (spread or 1.0)))
         if likelihood.has_sigma:

@@ -112,7 +112,9 @@ class Plan:
     def exact_checks(self, records: Records, sampler: str) -> list[Check]:
         cost = self._gradient_cost
         sites = spaced(site_draws(records), 4000 if cost < 1e-3 else 400)
-        return [check_scores(self.density, sites, self.labels, cost * (cost > 2e-5))]
+        pooled = self.model.completed({k: np.concatenate(each) for k, each in sites.items()})
+        found = [Check.at_most(*x) for term in self.model.terms for x in term.shortfalls(pooled)]
+        return [check_scores(self.density, sites, self.labels, cost * (cost > 2e-5)), *found]
 
     def notes(self, draws: Values) -> tuple[str, ...]:
         """What the user should know about the computation."""
@@ -134,10 +136,10 @@ class Plan:
 
         def some(block: slice) -> np.ndarray:
             rng, own = np.random.default_rng([seed, block.start]), rows.at(block)
-            belief = left_out(block)
+            belief, size = left_out(block), predictor.sizes(own.X, own.size)
             return smoothed_loo(
-                predictor.log_densities(belief, own.y, own.size),
-                predictor.cumulative(rng, belief, own.y, own.size),
+                predictor.log_densities(belief, own.y, size),
+                predictor.cumulative(rng, belief, own.y, size),
             )
 
         values = np.hstack(in_threads(some, row_blocks(len(rows.X), 128)))

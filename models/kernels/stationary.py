@@ -11,7 +11,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..hyperparameters import Hyper, log_normal
-from ..runtime import Array, static
+from ..runtime import Array, namespace, static
 from .base import Elementary, Spread
 from .bessel import half_integer, matern_correlation, smooth_half_integer
 from .distances import squared_distances
@@ -77,7 +77,7 @@ class Matern(Stationary):
             + math.lgamma(power)
             - math.lgamma(self.nu)
         )
-        return peak - power * jnp.log1p(squared / (2 * self.nu))
+        return peak - power * namespace(squared).log1p(squared / (2 * self.nu))
 
 
 @jax.tree_util.register_dataclass

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import special
 
 from ..columns import Observed
+from ..errors import InputError
 from ..hyperparameters import Values
 from ..likelihoods import Likelihood
 from ..model import Model
@@ -28,8 +29,11 @@ _HERMITE_NODES, _HERMITE_WEIGHTS = np.polynomial.hermite_e.hermegauss(32)
 _SLIGHT = 0.05
 
 
-def _log_density(shared: tuple[Likelihood, Array, Array], row: tuple[Belief, Values]) -> Array:
-    (likelihood, y, size), ((mean, variance), values) = shared, row
+def _log_density(
+    shared: tuple[Likelihood, Array, Array], row: tuple[Belief, Values, Array]
+) -> Array:
+    (likelihood, y, size), ((mean, variance), values, own_size) = shared, row
+    size = own_size if size is None else size
     if variance is None:
         return likelihood.log_density(mean, y, size, values)
     return likelihood.tilted(mean, variance, y, size, values)[0]
@@ -57,6 +61,7 @@ class Predictor:
     """`values` holds the likelihood's parameters, as columns with a row for each of `count` draws.
 
     An exact posterior has `weights` for its nodes, or one node with `df` degrees of freedom.
+    `log_sigma` is the log of each row's sigma over the likelihood's, if a formula makes it vary.
     """
 
     likelihood: Likelihood
@@ -65,22 +70,40 @@ class Predictor:
     count: int
     weights: np.ndarray | None = None
     df: float = np.inf
+    log_sigma: Share | None = None
 
     @classmethod
     def of(cls, model: Model, draws: Values, solver: Solver | None = None) -> "Predictor":
         count = len(next(iter(draws.values()))) if draws else 1
-        shares = tuple(term.share(model, draws, solver) for term in model.terms)
-        return cls(model.likelihood, shares, model.likelihood_values(draws, count), count)
+        shares = tuple(term.share(model, draws, solver) for term in model.terms_of_eta)
+        noise = next((x.share(model, draws, solver) for x in model.terms if x.scales_noise), None)
+        values = model.likelihood_values(draws, count)
+        return cls(model.likelihood, shares, values, count, log_sigma=noise)
+
+    def sizes(self, X: np.ndarray, size: np.ndarray) -> np.ndarray:
+        """`size`, or where sigma varies, the weights that have that effect, as draws by rows."""
+        if self.log_sigma is None:
+            return size
+        return size * np.exp(-2 * np.clip(self.log_sigma.belief(X, None).mean, -150, 150))
 
     def require_inside(self, X: np.ndarray) -> None:
         for share in self.shares:
             share.require_inside(X)
 
     def require_component(self, component: str) -> None:
-        self.shares[-1].require_component(component)
+        names = dict.fromkeys(share.term_name for share in self.shares if share.term_name)
+        if not names:
+            self.shares[-1].require_component(component)
+        elif not self._named(component):
+            known = ", ".join(map(repr, names))
+            raise InputError(f"The formula has no component {component!r}. It has {known}.")
+
+    def _named(self, component: str) -> tuple[Share, ...]:
+        bare = component.replace(" ", "")
+        return tuple(x for x in self.shares if x.term_name and x.term_name.replace(" ", "") == bare)
 
     def _shares(self, component: str | None) -> tuple[Share, ...]:
-        return self.shares if component is None else self.shares[-1:]
+        return self.shares if component is None else self._named(component) or self.shares[-1:]
 
     def _over_beliefs(
         self, X: np.ndarray, component: str | None, use: Callable[[Belief, slice], Result]
@@ -121,12 +144,14 @@ class Predictor:
     ) -> Prediction:
         def exactly(X: np.ndarray, size: np.ndarray) -> Prediction:
             def summarise(belief: Belief, rows: slice) -> Prediction:
-                return self.summarised(belief, size[rows], prob, of)
+                own = self.sizes(X[rows], size[rows]) if of == "observation" else size[rows]
+                return self.summarised(belief, own, prob, of)
 
             return Prediction.joined(list(self._over_beliefs(X, component, summarise)))
 
         is_noisy = of == "observation" and self.likelihood.is_gaussian
-        if not is_noisy or len(self.shares) > 1 or self.shares[0].moments(X[:0]) is None:
+        is_simple = len(self.shares) == 1 and self.log_sigma is None
+        if not (is_noisy and is_simple) or self.shares[0].moments(X[:0]) is None:
             return exactly(X, size)
         noise = Components.equal(np.zeros((self.count, 1)), self.values["sigma"])
         reach = noise.quantile(interval_ends(prob)[1]) / noise.sd
@@ -191,15 +216,17 @@ class Predictor:
         if variance is not None:
             variance = padded_rows(np.maximum(variance, 1e-16 * (1 + mean**2)).T).T
         values = {name: each[:, 0] for name, each in self.values.items()}
-        shared = (self.likelihood, padded_rows(y), padded_rows(size))
-        draws = (Belief(padded_rows(mean.T).T, variance), values)
+        size = padded_rows(size.T).T
+        shared_size, own_size = (size, None) if size.ndim == 1 else (None, size)
+        shared = (self.likelihood, padded_rows(y), shared_size)
+        draws = (Belief(padded_rows(mean.T).T, variance), values, own_size)
         return map_rows(_log_density, shared, draws, 0.0 if variance is None else 1e-4)[:, : len(y)]
 
     def log_predictive(self, rows: Observed) -> np.ndarray:
         self.likelihood.check(rows.y, rows.size)
 
         def some(belief: Belief, block: slice) -> np.ndarray:
-            y, size = rows.y[block], rows.size[block]
+            y, size = rows.y[block], self.sizes(rows.X[block], rows.size[block])
             if self.likelihood.is_gaussian:
                 return self._mixture(belief, size).log_density(y)
             return special.logsumexp(self.log_densities(belief, y, size), 0) - np.log(self.count)
@@ -208,10 +235,8 @@ class Predictor:
 
     def left_out(self, rows: Observed) -> Callable[[slice], Belief]:
         """For some of the fitted rows, under each draw: the belief at each, given the others."""
-        is_gaussian = self.likelihood.is_gaussian
-        noise = (
-            self.likelihood.variance(None, rows.size, self.values) if is_gaussian else np.ones(())
-        )
+        is_gaussian, size = self.likelihood.is_gaussian, self.sizes(rows.X, rows.size)
+        noise = self.likelihood.variance(None, size, self.values) if is_gaussian else np.ones(())
         beliefs = [share.left_out(rows.X, rows.y, noise) for share in self.shares]
         return lambda block: _sum([each(block) for each in beliefs])
 
@@ -248,4 +273,7 @@ class Predictor:
             return self.likelihood.mean(eta, size, {k: v[:, None] for k, v in values.items()})
         observe = functools.partial(self.likelihood.sample, values=values)
         seed = (selection.seed, self.shares[0].key)
+        if self.log_sigma is not None:
+            noise = add_noise(np.zeros_like(eta), X, size, seed, observe)
+            return eta + noise * np.exp(self.log_sigma.functions(selection, X, None)[0])
         return self.likelihood.shown(add_noise(eta, X, size, seed, observe))

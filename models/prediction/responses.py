@@ -42,7 +42,7 @@ def observation_ends(
     likelihood: Likelihood, belief: Belief, size: np.ndarray, values: Values, prob: float
 ) -> list[np.ndarray]:
     """The ends of each row's central interval, which do not depend on the other rows."""
-    if len(values) > 1 or likelihood.cumulative(0.0, 0.5, 1.0, values) is None:
+    if len(values) > 1 or size.ndim > 1 or likelihood.cumulative(0.0, 0.5, 1.0, values) is None:
         return list(_simulated_ends(likelihood, belief, size, values, prob))
     mixture = _Mixture.of(likelihood, *filled(belief, values), size)
     return [mixture.quantile(end) for end in interval_ends(prob)]
@@ -120,10 +120,10 @@ def _simulated_ends(
     """Each row restarts the same random stream."""
     count = len(belief.mean)
     ends, shape = [], (count, -(-_SIMULATIONS // count))
-    for row, own_size in enumerate(size):
+    for row in range(size.shape[-1]):
         rng, eta = np.random.default_rng(0), np.broadcast_to(belief.mean[:, [row]], shape)
         if belief.spread is not None:
             eta = eta + np.sqrt(belief.spread[:, [row]]) * rng.standard_normal(shape)
-        y = likelihood.sample(rng, eta, own_size, values)
+        y = likelihood.sample(rng, eta, size[..., [row]], values)
         ends.append(np.quantile(y, interval_ends(prob), method="inverted_cdf"))
     return np.transpose(ends)

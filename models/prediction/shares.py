@@ -17,6 +17,8 @@ class Share:
 
     # Rows to take at a time, since some shares pay a factorisation a draw for each call.
     rows_at_once = 256
+    # The formula's name for it, if it can be predicted alone.
+    term_name: str | None = None
 
     def belief(self, X: np.ndarray, component: str | None) -> Belief:
         raise NotImplementedError
@@ -48,7 +50,9 @@ class Share:
         """Refuse new rows at which predictions would not hold."""
 
     def require_component(self, component: str) -> None:
-        raise InputError("component names a term of a GP's kernel. A linear model has none.")
+        raise InputError(
+            "component names an s() or gp(), or a term of a GP's kernel. This model has none."
+        )
 
 
 def with_ones(X: np.ndarray) -> np.ndarray:

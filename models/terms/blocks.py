@@ -5,10 +5,14 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ..columns import Block, Observed
-from ..errors import InputError
 from ..likelihoods import Likelihood
 from ..model import Term
 from .group_priors import bound_group, joined_blocks
+from .log_sigma import LogSigma
+from .offset import Offset, offset_of
+from .pilot import Pilot
+from .process_pilot import bound_process
+from .smooth import Smooth
 
 
 class Setting(NamedTuple):
@@ -18,6 +22,7 @@ class Setting(NamedTuple):
     rows: Observed
     likelihood: Likelihood
     spread: float
+    pilot: Pilot | None = None
     prefix: str = ""
 
 
@@ -25,16 +30,39 @@ def _group(block: Block, setting: Setting) -> Term:
     return bound_group(block, setting.prefix, setting.rows, setting.likelihood, setting.spread)
 
 
-TERMS: dict[str, Callable[[Block, Setting], Term]] = {"group": _group}
+def _smooth(block: Block, setting: Setting) -> Term:
+    assert setting.pilot is not None
+    precisions = setting.pilot.precisions_at_noise
+    return Smooth.of(block, setting.prefix, setting.rows.X, precisions, setting.spread)
+
+
+def _process(block: Block, setting: Setting) -> Term:
+    assert setting.pilot is not None
+    return bound_process(block, setting.prefix, setting.rows.X, setting.pilot, setting.spread)
+
+
+def _offset(block: Block, setting: Setting) -> Term:
+    return Offset(block.name, block.columns[0])
+
+
+TERMS: dict[str, Callable[[Block, Setting], Term]] = {
+    "group": _group,
+    "smooth": _smooth,
+    "process": _process,
+    "offset": _offset,
+}
 
 
 def bound_terms(blocks: Sequence[Block], setting: Setting) -> tuple[Term, ...]:
     terms, seen = [], Counter[str]()
-    for block in joined_blocks(blocks):
-        if block.kind not in TERMS:
-            raise InputError(f"A linear model cannot take the term {block.name!r}.")
+    if any(block.kind in ("smooth", "process") for block in blocks):
+        offset = offset_of(blocks, setting.rows.X)
+        setting = setting._replace(pilot=Pilot.of(setting.rows, offset, setting.likelihood))
+    for block in joined_blocks([block for block in blocks if block.kind != "sigma"]):
         # netCDF has no slash in a variable's name.
         seen[name := block.name.replace("/", "_")] += 1
         prefix = name if seen[name] == 1 else f"{name}_{seen[name]}"
         terms.append(TERMS[block.kind](block, setting._replace(prefix=prefix)))
+    if of_sigma := [block for block in blocks if block.kind == "sigma"]:
+        terms.append(LogSigma.of(of_sigma, setting.rows))
     return tuple(terms)

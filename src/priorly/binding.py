@@ -112,11 +112,13 @@ def encoded(
 ) -> tuple[Encoding, Rows]:
     require_roles(spec.likelihood, **roles)
     options = {"intercept": spec.intercept, "response": spec.likelihood.response}
-    return prepare(data, y, kind=spec.kind, missing=missing, **options, **roles)
+    return prepare(
+        data, y, kind=spec.kind, missing=missing, sigma=spec.sigma_formula, **options, **roles
+    )
 
 
 def summary_of(spec: Spec, encoding: Encoding, rows: Rows) -> Summary | None:
-    return spec.summary_of(observed(rows)._replace(X=rows.X[:, : len(encoding.columns)]))
+    return spec.summary_of(observed(rows), columns_of(encoding))
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,8 +154,9 @@ class Problem:
         """Streams the rows if the model lets it."""
         require_spec(spec)
         options: dict[str, Any] = {"missing": missing, "scheduler": scheduler, "progress": progress}
-        if not spec.streams or has_blocks(y):
-            by_row = spec.kind == "linear" and not has_blocks(y, offsets=False)
+        if not spec.streams or spec.sigma_formula or has_blocks(y):
+            has_terms = spec.sigma_formula or has_blocks(y, offsets=False)
+            by_row = spec.kind == "linear" and not has_terms
             if by_row and (scheduler is not None or is_path(data) or is_dask(data)):
                 from .streamed import streamed_problem
 

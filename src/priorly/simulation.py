@@ -108,10 +108,16 @@ def sample_prior(
         raise InputError("X must be an array or a dataframe of inputs.")
     require_roles(model.likelihood, **roles)
     encoding, rows = prepare(
-        X, np.zeros(len(X)), kind=model.kind, intercept=model.intercept, **roles
+        X,
+        np.zeros(len(X)),
+        kind=model.kind,
+        intercept=model.intercept,
+        sigma=model.sigma_formula,
+        **roles,
     )
     design = observed(rows)._replace(y=None)
-    bound, _ = model.bind(columns_of(encoding), design, model.summary_of(design))
+    columns = columns_of(encoding)
+    bound, _ = model.bind(columns, design, model.summary_of(design, columns))
     draws = prior_draws(bound, design, num_samples, seed)
     draws["y"] = bound.likelihood.shown(draws["y"])
     return {"f" if name == "eta" else name: each for name, each in draws.items()}

@@ -76,7 +76,8 @@ def _plan_for(problem: Problem, simulated: np.ndarray) -> Plan:
     """The same model, with its default priors as they were, for another response."""
     assert problem.spec is not None
     rows = replace(problem.rows, y=simulated)
-    return replace(problem, rows=rows, summary=problem.spec.summary_of(observed(rows))).plan()
+    summary = problem.spec.summary_of(observed(rows), problem.columns)
+    return replace(problem, rows=rows, summary=summary).plan()
 
 
 @numerics()

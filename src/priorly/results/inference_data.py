@@ -91,7 +91,8 @@ def _log_likelihood(fit: _Fit) -> np.ndarray:
     left_out = predictor.left_out(rows)
 
     def fill(block: slice) -> None:
-        found[:, block] = predictor.log_densities(left_out(block), rows.y[block], rows.size[block])
+        size = predictor.sizes(rows.X[block], rows.size[block])
+        found[:, block] = predictor.log_densities(left_out(block), rows.y[block], size)
 
     in_threads(fill, row_blocks(len(rows.X), 128))
     return found

@@ -2,18 +2,22 @@
 
 import numpy as np
 
+from priorly.data import Encoding
 from priorly.inference import Plan
 from priorly.models import InputError, Selection, Summary, Values, shortest_solution
 
-from ..binding import Problem
+from ..binding import Problem, some_rows
 
 
 def importances(problem: Problem, plan: Plan, draws: Values, seed: int) -> Values:
     """For each input, draws of an sd: of eta, and over that of y if they have the same units."""
-    if problem.summary is not None:
+    has_curves = any(block.kind in ("smooth", "process") for block in problem.encoding.blocks)
+    if problem.summary is not None and not has_curves:
         return _of_coefficients(problem, problem.summary, draws["coef"])
     if not len(problem.rows.y):
         raise InputError("This fit was saved without its rows, and relevance needs them.")
+    if problem.summary is not None:
+        return _with_curves(problem, problem.summary, plan, draws)
     return _by_permutation(problem, plan, draws, seed)
 
 
@@ -23,15 +27,35 @@ def _of_coefficients(problem: Problem, summary: Summary, coef: np.ndarray) -> Va
     unit = summary.sds[-1] if problem.model.likelihood.is_additive else 1.0
     columns = summary.factor[1:, 1:-1] @ basis / np.sqrt(summary.total_weight) / (unit or 1.0)
     weights = shortest_solution(basis, coef.T)
+    return {
+        name: np.linalg.norm(np.linalg.qr(columns[:, js], mode="r") @ weights[js], axis=0)
+        for name, js in _by_input(encoding, terms).items()
+    }
+
+
+def _by_input(encoding: Encoding, terms: tuple[str, ...]) -> dict[str, list[int]]:
+    """For each input, the positions of the `terms` that it is in."""
     sources = dict(zip(encoding.terms, encoding.sources, strict=True))
     own: dict[str, list[int]] = {name: [] for name in encoding.inputs}
     for j, term in enumerate(terms):
         for name in sources[term]:
             own[name].append(j)
-    return {
-        name: np.linalg.norm(np.linalg.qr(columns[:, js], mode="r") @ weights[js], axis=0)
-        for name, js in own.items()
-    }
+    return own
+
+
+def _with_curves(problem: Problem, summary: Summary, plan: Plan, draws: Values) -> Values:
+    """Each input's part of the coefficients, with every s() and gp() that it is in."""
+    encoding, (basis, terms) = problem.encoding, problem.columns.centred(summary.means[:-1])
+    unit = summary.sds[-1] if problem.model.likelihood.is_additive else 1.0
+    X = some_rows(problem.rows, 1000).X
+    columns, weights = X[:, : basis.shape[0]] @ basis, shortest_solution(basis, draws["coef"].T)
+    sources = {x.term: x.sources for x in encoding.blocks if x.kind in ("smooth", "process")}
+    shares, found = plan.predictor(draws).shares, {}
+    for name, js in _by_input(encoding, terms).items():
+        own = (each for each in shares if name in sources.get(each.term_name or "", ()))
+        part = (columns[:, js] @ weights[js]).T + sum(each.belief(X, None).mean for each in own)
+        found[name] = part.std(axis=1) / (unit or 1.0)
+    return found
 
 
 def _by_permutation(problem: Problem, plan: Plan, draws: Values, seed: int) -> Values:

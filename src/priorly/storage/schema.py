@@ -26,7 +26,8 @@ _KERNEL = "lengthscale amplitude shared columns name groups=_groups prefix=_pref
 _PARTS: dict[str, tuple[type, str]] = {
     "linear spec": (
         models.Linear,
-        "prior likelihood sigma intercept standardize unpenalized priors",
+        "prior likelihood sigma intercept standardize unpenalized priors "
+        "sigma_formula=_sigma_formula",
     ),
     "gp spec": (models.GP, "kernel sigma mean likelihood approximation priors"),
     "model": (models.Model, "terms likelihood"),
@@ -40,6 +41,15 @@ _PARTS: dict[str, tuple[type, str]] = {
     "group": (
         models.Group,
         "sds partial centre information sizes name prefix index columns names intercept num_levels",
+    ),
+    "offset": (models.Offset, "name column"),
+    "smooth": (models.Smooth, "sd information means name term prefix columns linear"),
+    "log sigma": (models.LogSigma, "priors smooths means errors columns names"),
+    "sine basis": (models.SineBasis, "orders overlaps"),
+    "basis process": (
+        models.BasisProcess,
+        "amplitude lengthscales basis means ranges precision directions inverse information "
+        "name prefix inputs starts counts",
     ),
     "gaussian process": (models.GaussianProcess, "kernel mean"),
     "gaussian likelihood": (likelihoods.Gaussian, "sigma noise_floor=_noise_floor"),

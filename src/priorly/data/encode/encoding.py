@@ -109,7 +109,7 @@ class Encoding:
 
     @cached_property
     def layout(self) -> Layout:
-        return Layout(self.design, self.levels, self.groups)
+        return Layout(self.design, self.levels, self.groups, self.states)
 
     @cached_property
     def blocks(self) -> tuple[Block, ...]:
@@ -256,7 +256,7 @@ class Encoding:
         return Rows(X, y, dropped=len(values.index) - len(values.kept), **roles)
 
     def _matrix(self, values: CheckedColumns) -> np.ndarray:
-        return values.block if self.schema.is_plain else self.layout.matrix(values, self.states)
+        return values.block if self.schema.is_plain else self.layout.matrix(values)
 
     def _response(self, values: CheckedColumns) -> np.ndarray:
         y = values.roles.get("y")

@@ -11,7 +11,6 @@ from priorly.models import Block, InputError
 
 from ..formula.algebra import require_width
 from ..formula.block_terms import BlockTerm
-from ..formula.smooths import PenalizedSpline
 from ..formula.transforms import State
 from .checked_columns import CheckedColumns
 from .design import Column, Design
@@ -23,9 +22,13 @@ class Layout:
     """`sources` has, for every column of X, the inputs that it is made from."""
 
     def __init__(
-        self, design: Design, levels: Mapping[str, Sequence[str]], groups: Mapping[str, Grouping]
+        self,
+        design: Design,
+        levels: Mapping[str, Sequence[str]],
+        groups: Mapping[str, Grouping],
+        states: Mapping[str, State],
     ) -> None:
-        self.groups = groups
+        self.groups, self.states = groups, states
         self.sources = [column.sources for column in design.columns]
         self.blocks: list[Block] = []
         self._designs = [(0, design)]
@@ -54,14 +57,20 @@ class Layout:
                 intercept=term.intercept,
                 correlated=term.correlated,
             )
-        elif isinstance(term.terms[0][0].transform, PenalizedSpline):
+        elif term.kind == "process":
+            names = tuple(basis.arguments[0].name for (basis,) in term.terms)
+            ranges = tuple(self.states[basis.name] for (basis,) in term.terms)
+            yield block(columns)._replace(names=names, ranges=ranges, is_sized=term.is_sized)
+        elif term.terms[0][0].is_basis:
+            linear = self._straight_part(term)
             # A curve for each level of `by`, each with its own sd.
             for atoms, curve in groupby(columns, lambda column: column[1].atoms[1:]):
                 labels = [own.levels[by][at] for by, at in atoms if by in own.levels]
                 name = term.name + "".join(f"[{label}]" for label in labels)
-                yield block(list(curve))._replace(name=name, linear=self._straight_part(term))
+                yield block(list(curve))._replace(name=name, linear=linear)
+                linear = ()
         else:
-            yield block(columns)._replace(size=term.size)
+            yield block(columns)
 
     def _straight_part(self, smooth: BlockTerm) -> tuple[int, ...]:
         """The coefficients' columns that are made of the smooth's x and `by` alone."""
@@ -71,10 +80,10 @@ class Layout:
         columns = enumerate(self._designs[0][1].columns if smooth.kind == "smooth" else ())
         return tuple(at for at, column in columns if {each.name for each in column.term} <= names)
 
-    def matrix(self, values: CheckedColumns, states: Mapping[str, State]) -> np.ndarray:
+    def matrix(self, values: CheckedColumns) -> np.ndarray:
         X = np.empty((len(values.kept), len(self.sources)), order="F")
         for start, design in self._designs:
-            design.fill(X[:, start : start + len(design.columns)], values, states)
+            design.fill(X[:, start : start + len(design.columns)], values, self.states)
         for name, index in self._indexes.items():
             X[:, index] = self.groups[name].codes(values.groups) if values.groups else np.nan
         return X

@@ -95,7 +95,7 @@ def _block_data(block: BlockTerm) -> dict[str, Any]:
         "intercept": block.intercept,
         "grouping": list(map(_factor_data, block.grouping)),
         "correlated": block.correlated,
-        "size": block.size,
+        "is_sized": block.is_sized,
     }
 
 
@@ -107,7 +107,7 @@ def _block(data: dict[str, Any]) -> BlockTerm:
         bool(data["intercept"]),
         tuple(map(_factor, data["grouping"])),
         bool(data["correlated"]),
-        None if data["size"] is None else int(data["size"]),
+        bool(data["is_sized"]),
     )
 
 

@@ -15,7 +15,6 @@ from ..cells import Kind, kind_of
 from ..formula.algebra import Algebra, require_columns, require_width, term_name
 from ..formula.expressions import Expression
 from ..formula.parser import Formula, parse_formula, sigma_blocks
-from ..formula.smooths import PenalizedSpline
 from ..read.sources import Chunk, Source
 
 ModelKind = Literal["linear", "gp"]
@@ -54,8 +53,8 @@ class Schema:
                     f"A GP takes inputs alone, and no {what}. Use Linear() and put the process in "
                     "its formula, as in y ~ gp(a, b) + (1 | g)."
                 )
-            numeric = [term[0] for term in block.terms if block.kind in ("process", "offset")]
-            numeric += [x.arguments[0] for x, *_ in block.terms if _is_smooth(x)]
+            numeric = [term[0] for term in block.terms if block.kind == "offset"]
+            numeric += [x.arguments[0] for x, *_ in block.terms if x.is_basis]
             for factor in filter(self.is_category, numeric):
                 raise InputError(
                     f"{block.name} needs numbers, but {factor.name!r} is a category. Make it a "
@@ -175,10 +174,6 @@ def _response_kind(wanted: str, chunk: Chunk, formula: Formula) -> ResponseKind:
             f'C({response.name}, ...) on the left of ~ needs likelihood="bernoulli" or "ordinal".'
         )
     return "number"
-
-
-def _is_smooth(factor: Expression) -> bool:
-    return isinstance(factor.transform, PenalizedSpline)
 
 
 def _is_column_of(chunk: Chunk, values: np.ndarray | pd.Series) -> bool:

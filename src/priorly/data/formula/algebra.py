@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING
 
 from priorly.models import InputError
 
-from .expressions import Expression, parse_expression
-from .smooths import PenalizedSpline
+from .expressions import STANDS_ALONE, Expression, parse_expression
 
 if TYPE_CHECKING:
     from formulaic.parser import DefaultOperatorResolver
@@ -149,11 +148,8 @@ class Algebra:
         if _literal(token) == ".":
             return _as_set((Expression.column(name),) for name in self.unused)
         factor = _factor(token)
-        if isinstance(factor.transform, PenalizedSpline):
-            raise InputError(
-                f"{factor.name} must be a term of its own, joined to the others by +. For a curve "
-                "in each level of a category, write s(x, by=g)."
-            )
+        if factor.is_basis:
+            raise InputError(f"{factor.name} {STANDS_ALONE}.")
         if not self.present.issuperset(factor.sources):
             require_columns(factor.sources, self.columns)
         return _as_set([(factor,)])

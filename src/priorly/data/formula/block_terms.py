@@ -10,6 +10,9 @@ from priorly.models.columns import BlockKind
 from .algebra import Algebra, Term, require_columns
 from .expressions import QUOTED, Expression, parse_call, parse_expression
 
+_KNOTS = 20
+# For each input of a gp() of one, two or three.
+_SINES, _MOST_PRODUCTS = (200, 40, 14), 30_000
 _FORMS = {
     "s": "The forms are s(x), s(x, k=30) and s(x, by=g). For a surface, write gp(a, b).",
     "gp": "The forms are gp(a), gp(a, b) and gp(a, b, c), each with an optional k=.",
@@ -21,7 +24,7 @@ _FORMS = {
 class BlockTerm:
     """`terms` make its columns. A group's are its slopes, and `grouping` labels its levels.
 
-    `size` is the number of basis functions that gp() was told to use for each input.
+    `is_sized` says that the formula states the size of its basis.
     """
 
     kind: BlockKind
@@ -30,7 +33,7 @@ class BlockTerm:
     intercept: bool = False
     grouping: Term = ()
     correlated: bool = True
-    size: int | None = None
+    is_sized: bool = False
 
     @property
     def group_columns(self) -> tuple[str, ...]:
@@ -136,11 +139,15 @@ def _called(function: str, text: str) -> tuple[list[BlockTerm], str | None]:
         or not (size is None or size.isdecimal())
     ):
         raise InputError(f"Cannot use {name} in a formula. {_FORMS[function]}")
-    if function != "s":
-        terms = tuple((_value(each, name),) for each in arguments)
-        kind: BlockKind = "process" if function == "gp" else "offset"
-        return [BlockTerm(kind, name, terms, size=None if size is None else int(size))], None
-    basis = parse_expression(f"s({arguments[0]}{f', k={size}' if size else ''})")
+    if function == "offset":
+        return [BlockTerm("offset", name, ((_value(arguments[0], name),),))], None
+    if function == "gp":
+        k = int(size or _SINES[count - 1])
+        if k**count > _MOST_PRODUCTS:
+            raise InputError(f"{name} has {k**count:,} products of sines. Lower k.")
+        terms = tuple((parse_expression(f"gp({each}, k={k})"),) for each in arguments)
+        return [BlockTerm("process", name, terms, is_sized=size is not None)], None
+    basis = parse_expression(f"s({arguments[0]}, k={size or _KNOTS})")
     linear = _as_factor(arguments[0])
     if "by" not in options:
         return [BlockTerm("smooth", name, ((basis,),))], linear

@@ -12,7 +12,7 @@ import numpy as np
 from priorly.models import InputError
 
 from ..cells import as_label
-from .smooths import PenalizedSpline
+from .smooths import PenalizedSpline, Sines
 from .transforms import ELEMENTWISE, Center, Polynomial, Scale, Spline, State, Transform
 
 STATEFUL: dict[str, Callable[..., Transform]] = {
@@ -21,6 +21,7 @@ STATEFUL: dict[str, Callable[..., Transform]] = {
     "poly": Polynomial,
     "bs": Spline,
     "s": PenalizedSpline,
+    "gp": Sines,
 }
 _OPERATORS: dict[type, np.ufunc] = {
     ast.Add: np.add,
@@ -46,6 +47,10 @@ _WORD = re.compile(
     QUOTED + r"|(?<![\w.])(?!(?:np\.pi|True|False)\b)[^\W\d][\w.]*+(?!\s*(?:\(|=[^=]))"
 )
 _MAX_LENGTH = 1000
+STANDS_ALONE = (
+    "must be a term of its own, joined to the others by +. For a curve in each level of a "
+    "category, write s(x, by=g)"
+)
 _FORMS_OF_C = (
     'C takes one column and stands alone, as in C(year), C(g, reference="control") or '
     'C(g, levels=["low", "high"])'
@@ -94,6 +99,11 @@ class Expression:
     def compare(self, is_level: np.ndarray) -> np.ndarray:
         """A comparison with a level as 0 or 1, from which rows have that level."""
         return (is_level == (self.function is np.equal)).astype(float)
+
+    @property
+    def is_basis(self) -> bool:
+        """Whether it is the columns of s() or gp(), whose weights are not coefficients."""
+        return isinstance(self.transform, PenalizedSpline | Sines)
 
     @property
     def width(self) -> int | None:
@@ -243,13 +253,12 @@ class _Reader:
             return self.applied(name, ELEMENTWISE[called], node.args)
         if called == "C":
             raise ValueError(_FORMS_OF_C)
-        if called in ("gp", "offset"):
-            raise ValueError(f"{called}() must be a term of its own, joined to the others by +")
+        is_basis = [option.arg for option in node.keywords] == ["k"] and len(node.args) == 1
+        if called == "offset" or (called in ("s", "gp") and not is_basis):
+            raise ValueError(f"{called}() {STANDS_ALONE}")
         if called not in STATEFUL:
-            allowed = ", ".join([*ELEMENTWISE, "C", *STATEFUL, "gp", "offset"])
+            allowed = ", ".join([*ELEMENTWISE, "C", *STATEFUL, "offset"])
             raise ValueError(f"{called} is not allowed. The allowed functions are {allowed}")
-        if any(option.arg == "by" for option in node.keywords) and called == "s":
-            raise ValueError("s() must be a term of its own, joined to the others by +")
         try:
             options = {str(option.arg): ast.literal_eval(option.value) for option in node.keywords}
             settings = [ast.literal_eval(setting) for setting in node.args[1:]]

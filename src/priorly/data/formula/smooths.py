@@ -1,24 +1,27 @@
-"""The basis of `s(x)`: the curved part of a penalised natural cubic spline."""
+"""The bases of `s(x)` and of `gp(x)`, frozen at the training rows."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.interpolate import CubicSpline
 
+from priorly.models.terms.sine_basis import sines
+
 from .transforms import Spread, State, require_count, require_distinct_values
 
 
 @dataclass(frozen=True)
 class PenalizedSpline:
-    """`k` - 2 columns whose weights' sum of squares is proportional to the integral of f''².
+    """The curved part of a natural cubic spline with `k` knots, as `k` - 2 columns.
 
+    Their weights' sum of squares is proportional to the integral of f''².
     Over the training rows they are orthogonal to each other, to a constant and to x, and their
     mean squares add up to 1. So under Normal(0, sd) weights, sd is the size of the departure from
     a straight line, whatever the units of x. The state is the range of x, the knots as fractions
     of it, and each column's values at them.
     """
 
-    k: int = 20
+    k: int
 
     def __post_init__(self) -> None:
         require_count("k", self.k, 3, 200)
@@ -45,6 +48,29 @@ class PenalizedSpline:
     def apply(self, x: np.ndarray, state: State) -> np.ndarray:
         (low, high), knots, values = np.split(np.array(state), [2, 2 + self.k])
         return _natural_spline(knots, values.reshape(self.k, -1), (x - low) / (high - low))
+
+
+@dataclass(frozen=True)
+class Sines:
+    """One input of gp(): its position in the training range, from -1 to 1, and `k` sines of it."""
+
+    k: int
+
+    def __post_init__(self) -> None:
+        require_count("k", self.k, 2, 1000)
+
+    @property
+    def width(self) -> int:
+        return self.k + 1
+
+    def learn(self, x: Spread) -> State:
+        require_distinct_values(x, 2)
+        return x.low, x.high
+
+    def apply(self, x: np.ndarray, state: State) -> np.ndarray:
+        low, high = state
+        position = 2 * (x - low) / (high - low) - 1
+        return np.column_stack([position, sines(position, self.k)])
 
 
 def _of_unit_roughness(knots: np.ndarray) -> np.ndarray:

@@ -1,0 +1,53 @@
+"""The share of a term that is known functions of a row, times weights."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from ..hyperparameters import Values
+from ..process import Belief
+from ..runtime import row_blocks
+from .selection import Selection, digest
+from .shares import Share
+
+Features = Callable[[np.ndarray], np.ndarray]
+
+
+class BasisShare(Share):
+    """`weights` has a row for each draw. `straight` gives, as draws by rows, the part of the
+    formula's term that the coefficients carry, which its component includes. `inside` refuses rows
+    at which the basis does not hold."""
+
+    def __init__(
+        self,
+        term: str,
+        basis: Features,
+        weights: np.ndarray,
+        *,
+        straight: Features | None = None,
+        inside: Callable[[np.ndarray], None] | None = None,
+    ) -> None:
+        self.term_name, self._basis, self._weights, self._straight = term, basis, weights, straight
+        self._inside, self.rows_at_once = inside, max(400_000 // len(weights), 1)
+
+    def belief(self, X: np.ndarray, component: str | None) -> Belief:
+        own = self._weights @ self._basis(X).T
+        return Belief(own + self._straight(X) if component and self._straight else own, None)
+
+    def require_inside(self, X: np.ndarray) -> None:
+        if self._inside is not None:
+            self._inside(X)
+
+    def functions(
+        self, selection: Selection, X: np.ndarray, component: str | None
+    ) -> tuple[np.ndarray, Values]:
+        chosen = selection.components(len(self._weights))
+        found = np.empty((len(chosen), len(X)))
+        for rows in row_blocks(len(X), self.rows_at_once):
+            found[:, rows] = self.belief(X[rows], component).mean[chosen]
+        return found, {}
+
+    @cached_property
+    def key(self) -> int:
+        return digest(self._weights[0])

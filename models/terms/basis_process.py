@@ -1,0 +1,188 @@
+"""The term `gp(a, b)`: a Matérn 5/2 Gaussian process on basis functions, beside other terms."""
+
+from dataclasses import dataclass, replace
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+
+from ..columns import Columns
+from ..errors import InputError
+from ..hyperparameters import (
+    Hyper,
+    Hyperparameter,
+    Values,
+    describe_all,
+    is_improper,
+    is_inferred,
+    resolve,
+)
+from ..model import Labels, Model, Scope, Shortfall, Term
+from ..prediction.basis_share import BasisShare
+from ..priors.named import NamedPriors
+from ..process import Solver
+from ..reparameterized import Coordinates, Reparameterized
+from ..runtime import Array, namespace, static
+from .sine_basis import BOX, REACH, SineBasis, all_orders, sine_variances
+
+# Leaving out this share of the posterior variance narrows the function's intervals by 5%.
+_MAX_LEFT_OUT = 0.1
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class BasisProcess(Term):
+    """(basis - means) · weights, so the function's mean over the fitted rows is the intercept's.
+
+    Each input has a column of X in `starts` with its position, and `counts` sines in use after it.
+    `ranges` has each one's least and greatest value. `precision` is that of all the rows together
+    at a sigma of 1. The columns of `directions` are combinations of weights that the data inform
+    independently, with this `information`. They only precondition the NumPyro site.
+    """
+
+    amplitude: Hyper
+    lengthscales: tuple[Hyper, ...]
+    basis: SineBasis
+    means: Array
+    ranges: Array
+    precision: Array
+    directions: Array
+    inverse: Array
+    information: Array
+    name: str = static()
+    prefix: str = static()
+    inputs: tuple[str, ...] = static()
+    starts: tuple[int, ...] = static()
+    counts: tuple[int, ...] = static()
+
+    @property
+    def weights_name(self) -> str:
+        return f"{self.prefix}_weights"
+
+    @property
+    def variables(self) -> tuple[str, ...]:  # type: ignore[override]
+        return (self.weights_name,)
+
+    @property
+    def hidden_variables(self) -> tuple[str, ...]:
+        return self.weights_name, *self.hyperparameters()
+
+    def _rows(self) -> list[tuple[str, str, Hyper]]:
+        """Each hyperparameter's variable and label in the summary, and its prior."""
+        pairs = zip(self.inputs, self.lengthscales, strict=True)
+        lengthscales = [("lengthscale", f"{name}|{self.name}", prior) for name, prior in pairs]
+        return [("amplitude", self.name, self.amplitude), *lengthscales]
+
+    def hyperparameters(self) -> dict[str, Hyperparameter]:
+        return {
+            f"{self.prefix}_{variable}{position or ''}": Hyperparameter(prior)
+            for position, (variable, _, prior) in enumerate(self._rows())
+        }
+
+    def with_priors(self, named: NamedPriors, columns: Columns) -> "BasisProcess":
+        priors = []
+        for variable, label, usual in self._rows():
+            stated = named.of_row(variable, label)
+            priors.append(usual if stated is None else resolve(f"{variable}[{label}]", stated))
+            if is_improper(priors[-1]):
+                raise InputError(f"{variable}[{label}] needs a proper prior, such as LogNormal.")
+        return replace(self, amplitude=priors[0], lengthscales=tuple(priors[1:]))
+
+    def _kernel(self, values: Values) -> tuple[Array, Array]:
+        """The amplitude, and the lengthscales in half-ranges."""
+        amplitude, *lengthscales = (values[name] for name in self.hyperparameters())
+        half_ranges = (self.ranges[:, 1] - self.ranges[:, 0]) / 2
+        return amplitude, namespace(*lengthscales).stack(lengthscales) / half_ranges
+
+    def columns_in(self, X: Array) -> list[Array]:
+        return [X[:, at : at + 1 + n] for at, n in zip(self.starts, self.counts, strict=True)]
+
+    def sample(self, scope: Scope) -> Array:
+        amplitude, lengthscales = self._kernel(scope.values)
+        sds = amplitude * self.basis.sds(jnp.asarray(lengthscales))
+        # Each direction is centred where the data determine it, and otherwise non-centred.
+        spreads = (1 / (self.inverse**2 @ sds**2) + self.information) ** -0.5
+        coordinates = Coordinates(
+            lambda free: self.directions @ (spreads * free),
+            lambda value: self.inverse @ value / spreads,
+            lambda _: jnp.log(spreads).sum(),
+            sds.shape,
+        )
+        each = dist.Normal(0.0, sds, validate_args=False)
+        site = Reparameterized(
+            lambda value: each.log_prob(value).sum(), each.sample, coordinates, sds.shape
+        )
+        weights = jnp.asarray(numpyro.sample(self.weights_name, site))
+        if scope.rows.X is not scope.fitted.X:
+            self.require_inside(scope.rows.X)
+        return self.basis.times(self.columns_in(scope.rows.X), weights) - self.means @ weights
+
+    def require_inside(self, X: np.ndarray) -> None:
+        for name, start, (low, high) in zip(self.inputs, self.starts, self.ranges, strict=True):
+            for row in np.flatnonzero(np.abs(X[:, start]) > REACH + 1e-9)[:1]:
+                value, first, last = (
+                    low + high + np.array([X[row, start], -REACH, REACH]) * (high - low)
+                ) / 2
+                raise InputError(
+                    f"{name!r} is {value:g} in row {row + 1}, but {self.name} only holds from "
+                    f"{first:g} to {last:g}, just beyond the rows that it was first fitted to. To "
+                    "go further, use s(), which continues in a straight line, or GP()."
+                )
+
+    def share(self, model: Model, draws: Values, solver: Solver | None) -> BasisShare:
+        def centred(X: np.ndarray) -> np.ndarray:
+            return self.basis.at(self.columns_in(X)) - self.means
+
+        return BasisShare(self.name, centred, draws[self.weights_name], inside=self.require_inside)
+
+    def shortfalls(self, draws: Values) -> list[Shortfall]:
+        """Each product of sines adds to the posterior variance as much as the data determine it."""
+        orders = all_orders(tuple(max(3 * count, 12) for count in self.counts))
+        is_kept = np.zeros(orders[-1], bool)
+        is_kept[tuple(self.basis.orders.T - 1)] = True
+        count, parts = len(draws[self.weights_name]), np.zeros(2)
+        names = (*self.hyperparameters(), "sigma")
+        wanted = {name: np.broadcast_to(draws.get(name, 1.0), count) for name in names}
+        for draw in range(0, count, -(-count // 100)):
+            values = {name: each[draw] for name, each in wanted.items()}
+            amplitude, lengthscales = self._kernel(values)
+            precision = self.precision / values["sigma"] ** 2
+            seen = visibility(orders, amplitude, lengthscales, precision)
+            parts += np.bincount(is_kept.ravel(), seen / (1 + seen) / BOX ** len(self.inputs), 2)
+            parts[1] += 1  # The intercept's.
+        problem = (
+            "The basis of {where} is too coarse for the posterior's lengthscales, and leaves out "
+            "{value:.0%} of the function's variance. Raise its k, as in "
+            f"k={min(2 * max(self.counts), 400)}; transform a skewed input; or use GP()."
+        )
+        share = parts[0] / parts.sum()
+        return [Shortfall(f"basis of {self.name}", share, _MAX_LEFT_OUT, self.name, problem)]
+
+    def float32_problem(self) -> str:
+        return f"The variances of {self.name} lose their digits"
+
+    def derived(self, values: Values) -> Values:
+        found: dict[str, list[Array]] = {}
+        for site, (variable, _, prior) in zip(self.hyperparameters(), self._rows(), strict=True):
+            if is_inferred(prior) and site in values:
+                found.setdefault(variable, []).append(values[site])
+        return {name: namespace(*each).stack(each, axis=-1) for name, each in found.items()}
+
+    def labels(self, columns: Columns) -> Labels:
+        found: Labels = {self.weights_name: tuple(str(j + 1) for j in range(len(self.means)))}
+        for variable, label, prior in self._rows():
+            found[variable] = found.get(variable, ()) + (label,) * is_inferred(prior)
+        return found
+
+    def describe(self, columns: Columns) -> dict[str, str]:
+        priors = describe_all({f"{name}[{label}]": each for name, label, each in self._rows()})
+        return {self.name: f"Matérn 5/2, on {len(self.means)} basis functions"} | priors
+
+
+def visibility(orders: Array, amplitude: Array, lengthscales: Array, precision: Array) -> Array:
+    """Each weight's prior variance over the variance that rows as dense in all the box would
+    leave it."""
+    density = precision * (BOX / 2) ** orders.shape[1]
+    return amplitude**2 * sine_variances(orders, lengthscales) * density

@@ -1,0 +1,57 @@
+"""The offset: a part of eta that is known."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import jax
+import numpy as np
+
+from ..columns import Block, Observed
+from ..hyperparameters import Hyperparameter, Values
+from ..likelihoods import Likelihood
+from ..model import Model, Scope, Term
+from ..prediction.basis_share import BasisShare
+from ..process import Solver
+from ..runtime import Array, static
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class Offset(Term):
+    """One `column` of X, with a coefficient of 1."""
+
+    name: str = static()
+    column: int = static()
+
+    def hyperparameters(self) -> dict[str, Hyperparameter]:
+        return {}
+
+    def sample(self, scope: Scope) -> Array:
+        return scope.rows.X[:, self.column]
+
+    def share(self, model: Model, draws: Values, solver: Solver | None) -> BasisShare:
+        ones = np.ones((len(draws["coef"]), 1))
+        return BasisShare(self.name, lambda X: X[:, [self.column]], ones)
+
+
+def offset_of(blocks: Sequence[Block], X: np.ndarray) -> np.ndarray:
+    """Each row's offsets together, which is zero if the formula has none."""
+    return X[:, [block.columns[0] for block in blocks if block.kind == "offset"]].sum(axis=1)
+
+
+def typical_beside_offset(
+    likelihood: Likelihood, rows: Observed, blocks: Sequence[Block]
+) -> tuple[float, float]:
+    """A centre and a spread for the rest of eta, to which the default priors adapt."""
+    if rows.y is None:
+        return 0.0, 1.0
+    offset = offset_of(blocks, rows.X)
+    if likelihood.is_additive or not offset.any():
+        return likelihood.typical(rows.y - offset, rows.size, rows.counts)
+    centre, spread = likelihood.typical(rows.y, rows.size, rows.counts)
+    weights = rows.size * (1 if rows.counts is None else rows.counts)
+    if likelihood.link != "log":
+        return centre - np.average(offset, weights=weights), spread
+    # So that offset(log(t)) has the same priors as an exposure of t.
+    top = offset.max()
+    return centre - top - np.log(np.average(np.exp(offset - top), weights=weights)), spread
