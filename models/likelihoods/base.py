@@ -223,7 +223,9 @@ class Likelihood:
         self, mean: Array, variance: Array, y: Array, size: Array, values: Values
     ) -> tuple[Array, Array, Array]:
         """For Normal(eta; mean, variance) p(y | eta): its log total, mean and variance, by row."""
-        (own, own_sd), sd = self.peak(y, size, values), jnp.sqrt(variance)
+        own, own_sd = self.peak(y, size, values)
+        # With less, the nodes would round to one number.
+        sd = jnp.sqrt(jnp.maximum(variance, 1e-20 * mean**2))
         # Nodes crowd around the narrower factor and thin out towards the broader one.
         centre, unit = jnp.where(own_sd < sd, own, mean), jnp.minimum(own_sd, sd)
         steps = np.linspace(-6, 6, 97)[:, None]
