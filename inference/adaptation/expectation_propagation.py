@@ -8,10 +8,10 @@ from typing import NamedTuple, cast
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.stats import norm
 
 from priorly.models import (
     Array,
+    Belief,
     Covariance,
     Density,
     GPPosterior,
@@ -76,33 +76,43 @@ class MovingPseudoData(NamedTuple):
 
 
 class _Propagated(NamedTuple):
-    """A `GPPosterior` of pseudo-data, whose evidence is corrected by the real `rows`.
+    """A `GPPosterior` of pseudo-data, which say nothing of the likelihood's own parameters.
 
-    Only that correction (equation 3.65) sees a parameter of the likelihood, such as a shape.
+    Its evidence adds each real row's density given the `others`, which has the gradient in those
+    parameters that the evidence of expectation propagation has.
     """
 
     model: Model
     data: Covariance
     rows: Covariance
+    others: Belief
 
     def log_evidence(self, values: Values) -> Array:
-        data, rows = self.data, self.rows
-        kernel, values = GPPosterior(self.model, data).at(values)
-        mean, variance = data.leave_one_out(kernel, values)
-        mean, variance = (
-            jnp.where(rows.real > 0, mean, 0.0),
-            jnp.where(rows.real > 0, variance, 1.0),
-        )
-        real = self.model.likelihood.tilted(mean, variance, rows.y, rows.size, values)[0]
-        pseudo = norm.logpdf(data.y, mean, jnp.sqrt(variance + 1 / data.size))
-        return data.log_evidence(kernel, values) + (real - pseudo) @ rows.real
+        rows, (kernel, values) = self.rows, GPPosterior(self.model, self.data).at(values)
+        mean, variance = (jnp.where(rows.real > 0, each, 1.0) for each in self.others)
+        densities = self.model.likelihood.tilted(mean, variance, rows.y, rows.size, values)[0]
+        return self.data.log_evidence(kernel, values) + densities @ rows.real
 
 
-def on_pseudo_data(process: GPPosterior, pseudo: PseudoData) -> GPPosterior:
-    model, data = process.model, process.data.on_pseudo_data(pseudo)
-    if model.likelihood.parameters and not model.likelihood.has_sigma:
-        return cast(GPPosterior, _Propagated(model, data, process.data))
-    return GPPosterior(model, data)
+@compiled
+def _given_others(process: GPPosterior, position: Array) -> Belief:
+    values = Density(Model.sample_hyperparameters, process.model).values(position)
+    return process.data.leave_one_out(*process.at(values))
+
+
+def unseen_parameters(model: Model) -> list[str]:
+    """Those of the likelihood that pseudo-data hide, such as a shape."""
+    own = () if model.likelihood.has_sigma else model.likelihood.parameters
+    return [name for name in own if name in model.inferred()]
+
+
+def on_pseudo_data(process: GPPosterior, pseudo: PseudoData, position: np.ndarray) -> GPPosterior:
+    """`position` is where the pseudo-data were fitted."""
+    gaussian = GPPosterior(process.model, process.data.on_pseudo_data(pseudo))
+    if not unseen_parameters(process.model):
+        return gaussian
+    others = to_numpy(_given_others(gaussian, position))
+    return cast(GPPosterior, _Propagated(*gaussian, process.data, others))
 
 
 def follow_hyperparameters(
@@ -120,7 +130,7 @@ def follow_hyperparameters(
 
     def refit(position: np.ndarray) -> tuple[np.ndarray, ...]:
         own = refined_pseudo_data(process, pseudo, position, 8)
-        model = Density(collapsed_gp_model, on_pseudo_data(process, own))
+        model = Density(collapsed_gp_model, on_pseudo_data(process, own, position))
         return own.value, np.log(own.variance) / 2, to_numpy(value_and_gradient(model, position))[1]
 
     found = in_threads(refit, mode.position + np.vstack([root.T, -root.T]))

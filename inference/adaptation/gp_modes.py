@@ -18,7 +18,7 @@ from priorly.models import (
     to_numpy,
 )
 
-from .expectation_propagation import on_pseudo_data, refined_pseudo_data
+from .expectation_propagation import on_pseudo_data, refined_pseudo_data, unseen_parameters
 from .modes import Mode, climb, find_modes, value_and_gradient
 from .starts import Starts
 
@@ -52,7 +52,7 @@ def as_draws(values: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
 
 
 def _ascend(
-    objective: object, start: np.ndarray, units: np.ndarray, tolerance: float
+    objective: object, start: np.ndarray, units: np.ndarray, tolerance: float, reach: Array = np.inf
 ) -> tuple[np.ndarray, float]:
     if not len(start):
         return start, 0.0
@@ -61,32 +61,35 @@ def _ascend(
         value, gradient = to_numpy(value_and_gradient(objective, scaled * units))
         return value, gradient * units
 
-    scaled, value = climb(density, start / units, tolerance=tolerance)
+    bounds = list(zip(start / units - reach, start / units + reach, strict=True))
+    scaled, value = climb(density, start / units, tolerance=tolerance, bounds=bounds)
     return scaled * units, value
 
 
 def fit_pseudo_data(
     process: GPPosterior, starts: Starts, with_prior: bool | None = None
-) -> PseudoData:
+) -> tuple[PseudoData, np.ndarray]:
     """Gaussian pseudo-data for the observations, by expectation propagation at the best
-    hyperparameters under them: the posterior's mode, or with `with_prior` a point estimate."""
+    hyperparameters under them: the posterior's mode, or with `with_prior` a point estimate.
+    Also gives their position."""
     likelihood, data = process.model.likelihood, process.data
     pseudo = likelihood.pseudo_data(data.y, data.size)
     if likelihood.is_gaussian:
-        return pseudo
-    position = starts.centre
-    for _ in range(12):
+        return pseudo, starts.centre
+    # Pseudo-data hold only near the shape that they were fitted at, so that moves in short steps.
+    position, reach = starts.centre, starts.reach(unseen_parameters(process.model), 0.4)
+    for _ in range(12 if np.isinf(reach).all() else 24):
         pseudo = refined_pseudo_data(process, pseudo, position, 4)
-        gaussian = on_pseudo_data(process, pseudo)
+        gaussian = on_pseudo_data(process, pseudo, position)
         objective = (
             Density(collapsed_gp_model, gaussian)
             if with_prior is None
             else _PointObjective(gaussian, with_prior)
         )
-        previous, (position, _) = position, _ascend(objective, position, starts.scale, 0.03)
+        previous, (position, _) = position, _ascend(objective, position, starts.scale, 0.03, reach)
         if np.all(np.abs(position - previous) < 0.02 * starts.scale):
             break
-    return refined_pseudo_data(process, pseudo, position, 8)
+    return refined_pseudo_data(process, pseudo, position, 8), position
 
 
 def modes_from(process: GPPosterior, starts: Starts, points: np.ndarray) -> list[Mode]:
@@ -117,7 +120,7 @@ def tune(
     pseudo-data are then in the posterior that is returned.
     """
     if not process.model.likelihood.is_gaussian:
-        process = on_pseudo_data(process, fit_pseudo_data(process, starts, with_prior))
+        process = on_pseudo_data(process, *fit_pseudo_data(process, starts, with_prior))
     objective = jax.device_put(_PointObjective(process, with_prior))
     position = starts.centre
     if len(position):

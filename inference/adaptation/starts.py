@@ -40,7 +40,8 @@ def _centre_and_scale(prior: dist.Distribution, guess: np.ndarray) -> np.ndarray
                 np.where(vague, _unconstrained(prior, guess), centre),
                 np.where(vague, 5.0, scale),
             )
-    return np.array([np.broadcast_to(each, prior.shape()).ravel() for each in (centre, scale)])
+    shape = biject_to(prior.support).inverse_shape(prior.shape())
+    return np.array([np.broadcast_to(each, shape).ravel() for each in (centre, scale)])
 
 
 class Starts:
@@ -84,6 +85,13 @@ class Starts:
         for name, at in self._places.items():
             marks[at] = self._roles[name] == role
         return marks
+
+    def reach(self, names: list[str], limit: float) -> np.ndarray:
+        """`limit` at these hyperparameters' coordinates, and infinity elsewhere."""
+        reach = np.full(len(self.centre), np.inf)
+        for name in names:
+            reach[self._places[name]] = limit
+        return reach
 
     def everywhere(self, process: GPPosterior, rng: np.random.Generator) -> np.ndarray:
         """The prior's centre, a ladder of lengthscales, likely periods, and prior draws."""

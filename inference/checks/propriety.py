@@ -1,32 +1,23 @@
 """Whether coefficients with flat priors have a posterior, where no closed form would tell."""
 
 import numpy as np
-from scipy import optimize
 
 from priorly.models import Coefficients, InputError, Labels, Model, Observed
+
+from .separation import separating_direction
 
 
 def separating_weight(X: np.ndarray, sides: np.ndarray) -> int | None:
     """A column along which no row's likelihood ever falls, if some direction is like that.
 
-    `sides` is each row's `Likelihood.unbounded_side`. This is a linear programme.
+    `sides` is each row's `Likelihood.unbounded_side`.
     """
     X = X / np.maximum(np.linalg.norm(X, axis=0), 1e-300) * np.sqrt(len(X))
     _, singular, directions = np.linalg.svd(np.linalg.qr(X, mode="r"))
     if len(singular) < X.shape[1] or singular[-1] < 1e-11 * singular[0]:
         return int(np.argmax(np.abs(directions[-1])))
-    free, held = X[sides != 0] * sides[sides != 0, None], X[sides == 0]
-    if not len(free):
-        return None
-    found = optimize.linprog(
-        -free.sum(axis=0),
-        A_ub=-free,
-        b_ub=np.zeros(len(free)),
-        A_eq=held if len(held) else None,
-        b_eq=np.zeros(len(held)) if len(held) else None,
-        bounds=(-1, 1),
-    )
-    return int(np.argmax(np.abs(found.x))) if found.success and -found.fun > 1e-5 else None
+    found = separating_direction(X, sides)
+    return None if found is None else int(np.argmax(np.abs(found)))
 
 
 def require_proper_coefficients(model: Model, rows: Observed, labels: Labels) -> None:

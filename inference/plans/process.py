@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, cast
 
@@ -14,6 +15,7 @@ from priorly.models import (
     Array,
     Covariance,
     Density,
+    GaussianProcess,
     GPPosterior,
     InputError,
     Labels,
@@ -27,6 +29,7 @@ from priorly.models import (
     compiled,
     core_count,
     gaussian,
+    is_inferred,
     kernel_of,
     map_rows,
     memory_limit,
@@ -152,7 +155,21 @@ class ProcessPlan(Plan):
     def _is_fixed(self) -> bool:
         return not self.model.inferred() and self.model.likelihood.is_gaussian
 
+    @cached_property
+    def _with_mean(self) -> "ProcessPlan | None":
+        """The same posterior, with the cutpoints' level as the GP's mean, which moves freely."""
+        term, split = (
+            cast(GaussianProcess, self.model.terms[0]),
+            self.model.likelihood.level_apart(),
+        )
+        if split is None or is_inferred(term.mean) or term.mean != 0:
+            return None
+        model = Model((replace(term, mean=split[1]),), split[0])
+        return ProcessPlan(model, self.rows, self.labels, self._kind)
+
     def sample(self, settings: Settings) -> Sampled:
+        if self._with_mean is not None:
+            return self._with_mean.sample(settings)
         if needs_approximation(self._kind, self.model, len(self.rows.X)):
 
             def sample_with(solver: Solver | None, modes: list[Mode]) -> Sampled:
@@ -185,8 +202,8 @@ class ProcessPlan(Plan):
         if likelihood.is_gaussian and dimension and not isinstance(sampler, Surrogate):
             modes = modes or posterior_modes(process, starts, rng)
         else:
-            pseudo = fit_pseudo_data(process, starts)
-            modes = posterior_modes(on_pseudo_data(process, pseudo), starts, rng)
+            pseudo, position = fit_pseudo_data(process, starts)
+            modes = posterior_modes(on_pseudo_data(process, pseudo, position), starts, rng)
             moving, modes[0] = follow_hyperparameters(process, pseudo, modes[0])
             stretch = Stretch(starts.marks("amplitude"), starts.marks("location"))
             separable = likelihood.unbounded_side(*self.rows[1:3]).all() and np.any(stretch)
@@ -293,10 +310,15 @@ class ProcessPlan(Plan):
             )
         require_densities(self.model.priors())
         self._require_memory()
+        own = self._with_mean or self
         if draws is not None:
-            centre = self.starts.at({k: np.median(draws[k], axis=0) for k in self.model.inferred()})
-        values, process = tune(self.process, self.starts, with_prior, centre)
-        predictor = Predictor.of(self.model, as_draws(values), process.data)
+            known = (name for name in own.model.inferred() if name in draws)
+            centre = own.starts.at({name: np.median(draws[name], axis=0) for name in known})
+        values, process = tune(own.process, own.starts, with_prior, centre)
+        data = process.data
+        if own is not self:
+            data, values = data._replace(y=data.y - values["mean"]), own.model.reported(values)
+        predictor = Predictor.of(self.model, as_draws(values), data)
         method = (
             "The tuned GPs hold their hyperparameters at the maximum likelihood (mle) or the "
             "posterior's mode (map). Tuning saw every row, which flatters their leave-one-out "

@@ -121,6 +121,10 @@ class Likelihood:
     def check(self, y: np.ndarray, size: np.ndarray) -> None:
         """Refuse a response that this likelihood cannot give."""
 
+    def is_precise(self, y: np.ndarray) -> np.ndarray:
+        """Whether each simulated response has kept its digits."""
+        return y < 2**31 - 1 if self.response == "count" else np.isfinite(y)
+
     def sample(self, rng: np.random.Generator, eta: Array, size: Array, values: Values) -> Array:
         key = jax.random.key(rng.integers(2**32))
         return np.asarray(self.distribution(eta, size, values).sample(key), dtype=float)
@@ -206,6 +210,10 @@ class Likelihood:
     def labels(self) -> dict[str, tuple[str, ...]]:
         """For a parameter with several values, the name of each."""
         return {}
+
+    def level_apart(self) -> "tuple[Self, dist.Distribution] | None":
+        """If it has a level of its own: itself absorbing one instead, and that one's prior."""
+        return None
 
     def described(self, priors: dict[str, str]) -> dict[str, str]:
         """The model's priors in words, for its parameters as they are `reported`."""

@@ -59,6 +59,9 @@ class Beta(Likelihood):
     def check(self, y: np.ndarray, size: np.ndarray) -> None:
         require((y > 0) & (y < 1), y, "strictly between 0 and 1 under the beta likelihood")
 
+    def is_precise(self, y: np.ndarray) -> np.ndarray:
+        return (y > 1e-100) & (y < 1 - 1e-12)
+
     def sample(self, rng: np.random.Generator, eta: Array, size: Array, values: Values) -> Array:
         limits = np.finfo(float)
         return np.clip(rng.beta(*self._shapes(eta, values)), limits.tiny, 1 - limits.epsneg)

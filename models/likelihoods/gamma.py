@@ -44,6 +44,9 @@ class Gamma(Likelihood):
     def check(self, y: np.ndarray, size: np.ndarray) -> None:
         require(y > 0, y, "above 0 under the gamma likelihood")
 
+    def is_precise(self, y: np.ndarray) -> np.ndarray:
+        return (y > 1e-100) & (y < 1e100)
+
     def sample(self, rng: np.random.Generator, eta: Array, size: Array, values: Values) -> Array:
         relative = rng.standard_gamma(values["shape"], eta.shape) / values["shape"]
         return np.maximum(self.mean(eta, size, values) * relative, np.finfo(float).tiny)

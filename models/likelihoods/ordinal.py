@@ -90,6 +90,14 @@ class Ordinal(Likelihood):
     def labels(self) -> dict[str, tuple[str, ...]]:
         return {"cutpoints": tuple(map("|".join, pairwise(self.levels)))}
 
+    def level_apart(self) -> tuple[Self, dist.Distribution] | None:
+        # The mean of normal draws is independent of their spread about it.
+        if not (isinstance(self.cutpoints, Ordered) and type(self.cutpoints.each) is dist.Normal):
+            return None
+        each, count = self.cutpoints.each, self.cutpoints.count
+        level = dist.Normal(-each.loc, each.scale / np.sqrt(count))
+        return replace(self, cutpoints=Spread(each.scale, count)), level
+
     def described(self, priors: dict[str, str]) -> dict[str, str]:
         if isinstance(self.cutpoints, Ordered):
             return priors | {"cutpoints": f"{describe(self.cutpoints.each)}, in order"}
@@ -99,10 +107,11 @@ class Ordinal(Likelihood):
         return priors | {"cutpoints": f"spaced as sorted draws of {spread}; their mean is {centre}"}
 
     def reported(self, sites: Values) -> Values:
-        if not (self.absorbs_intercept and "intercept" in sites):
+        own = "intercept" if "intercept" in sites else "mean"
+        if not (self.absorbs_intercept and own in sites):
             return sites
-        rest = {name: each for name, each in sites.items() if name != "intercept"}
-        return rest | {"cutpoints": sites["cutpoints"] - np.asarray(sites["intercept"])[..., None]}
+        level, shifted = np.asarray(sites[own])[..., None], ("cutpoints", "f", "eta")
+        return {k: each - level if k in shifted else each for k, each in sites.items() if k != own}
 
     def sites(self, reported: Values) -> Values:
         if not self.absorbs_intercept or "intercept" in reported:

@@ -88,8 +88,6 @@ def prior_draws(model: Model, rows: Observed, count: int, seed: int) -> Values:
     seeds = np.random.default_rng(seed).integers(2**32, size=(count, 2), dtype=np.uint32)
     draws = map_rows(_prior_draw, (model, rows._replace(y=None)), seeds, cost=1e-4)
     draws = {name: each.astype(float) for name, each in draws.items() if name != "surplus"}
-    if model.likelihood.absorbs_intercept:
-        draws["eta"] -= draws["intercept"][:, None]
     return model.likelihood.reported(draws)
 
 

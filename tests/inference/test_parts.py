@@ -97,7 +97,7 @@ def test_refitting_finds_both_parts_of_a_mixture():
 def test_expectation_propagation_matches_the_exact_moments(likelihood, y, density):
     kernel, x = kernels.Matern(lengthscale=1, amplitude=1.5), np.array([0.0, 0.7])
     plan = Problem.of(GP(kernel, mean=0, likelihood=likelihood), x, y).plan()
-    value, variance = (each[:2] for each in fit_pseudo_data(plan.process, plan.starts))
+    value, variance = (each[:2] for each in fit_pseudo_data(plan.process, plan.starts)[0])
     covariance = np.linalg.inv(np.linalg.inv(kernel(x)) + np.diag(1 / variance))
     f = np.dstack(np.meshgrid(*[np.linspace(-9, 9, 400)] * 2)).reshape(-1, 2)
     weights = stats.multivariate_normal(cov=kernel(x)).pdf(f) * density(f, np.array(y)).prod(axis=1)

@@ -66,10 +66,16 @@ def _truths(problem: Problem, count: int, seed: int) -> Values:
         # A flat prior has no draws. Shifting such a coefficient shifts its posterior alike, so any
         # value gives the same ranks.
         model = model.without_flat_priors()
-    truths = prior_draws(model, observed(problem.rows), count, seed)
-    if model.likelihood.response == "count" and truths["y"].max() >= 2**31 - 1:
-        raise InputError("These priors give counts in the billions. State narrower ones.")
-    return truths
+    # Choosing among replicates by their data alone leaves each one's posterior as it was.
+    for tried in (count, 10 * count):
+        truths = prior_draws(model, observed(problem.rows), tried, seed)
+        kept = np.flatnonzero(model.likelihood.is_precise(truths["y"]).all(axis=1))[:count]
+        if len(kept) == count:
+            return {name: each[kept] for name, each in truths.items()}
+    raise InputError(
+        "These priors give counts in the billions, or responses that round to their limits. "
+        "State narrower ones."
+    )
 
 
 def _plan_for(problem: Problem, simulated: np.ndarray) -> Plan:
