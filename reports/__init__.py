@@ -7,6 +7,7 @@ from .chain_plots import plot_effective_sample_size, plot_energy, plot_ranks, pl
 from .effect_plots import plot_coefficients, plot_effect, plot_effects, plot_relevance
 from .files import write_atomically
 from .fit_report import write_report
+from .group_plots import plot_group_effects
 from .marginal_plots import plot_closed_form, plot_point_estimates
 from .point_estimates import gp_comparison, linear_comparison
 from .predictive_plots import plot_calibration, plot_leave_one_out, plot_posterior_predictive
@@ -23,6 +24,7 @@ __all__ = [
     "plot_effective_sample_size",
     "plot_effects",
     "plot_energy",
+    "plot_group_effects",
     "plot_leave_one_out",
     "plot_point_estimates",
     "plot_posterior_predictive",

@@ -10,7 +10,7 @@ import pandas as pd
 
 from priorly.models import InputError
 
-from . import chain_plots, effect_plots, marginal_plots, predictive_plots
+from . import chain_plots, effect_plots, group_plots, marginal_plots, predictive_plots
 from .fitted import Fitted, remembering
 from .page import OPEN_ROWS, Block, Facts, Page, Picture, Table, Text, versions, write_page
 from .sensitivity import THRESHOLD, prior_sensitivity, sensitivity_plot
@@ -45,6 +45,8 @@ def _posterior(fit: Fitted) -> Iterator[Block]:
             yield Picture.of("Relevance", effect_plots.plot_relevance(fit))
     if inputs:
         yield Picture.of("The fitted function", effect_plots.plot_effects(fit))
+    for name in fit.encoding.groups:
+        yield Picture.of(f"Effects of {name}", group_plots.plot_group_effects(fit, name))
 
 
 def _point_estimates(fit: Fitted) -> Iterator[Block]:

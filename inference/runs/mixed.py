@@ -65,7 +65,7 @@ class MixedRun:
 
     def _refit(self, records: Records) -> None:
         target, shapes = self._context.target, self._context.shapes
-        draws = {name: each.reshape(-1, *each.shape[2:]) for name, each in records.items()}
+        draws = {name: np.concatenate(each) for name, each in records.items()}
         if len(positions := draws["position"]) < 20:
             return
         pairs = zip(shapes, map(list, target.moved), strict=True)

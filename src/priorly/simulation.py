@@ -4,6 +4,7 @@ from typing import Any, Unpack
 
 import jax
 import numpy as np
+import pandas as pd
 from numpyro import handlers
 
 from priorly.data import prepare
@@ -93,21 +94,28 @@ def prior_draws(model: Model, rows: Observed, count: int, seed: int) -> Values:
 
 @numerics()
 def sample_prior(
-    model: Linear | GP, X: Any, *, num_samples: int = 1000, seed: int = 0, **roles: Unpack[Roles]
+    model: Linear | GP, X: Any, formula: str | None = None, *, num_samples: int = 1000, seed: int = 0, **roles: Unpack[Roles]
 ) -> Values:
     """Draws of the parameters, the function `f` and the response `y` at the rows of `X`.
 
     Priors must be proper. Defaults are those for a response of mean 0 and sd 1. The rows may
-    have `weights`, `exposure` or `trials`.
+    have `weights`, `exposure` or `trials`. A `formula` such as "~ x + (1 | site)" needs no response.
     """
     require_spec(model)
     require_count("num_samples", num_samples, 1)
     if not hasattr(X, "__len__") or isinstance(X, str | dict):
         raise InputError("X must be an array or a dataframe of inputs.")
     require_roles(model.likelihood, **roles)
+    y: Any = np.zeros(len(X))
+    if formula is not None:
+        if not (isinstance(formula, str) and isinstance(X, pd.DataFrame)):
+            raise InputError("A formula is text such as '~ x + (1 | site)', and needs a dataframe.")
+        response, _, terms = formula.rpartition("~")
+        X = X.drop(columns=response.strip(), errors="ignore").assign(_simulated=y)
+        y = f"_simulated ~ {terms}"
     encoding, rows = prepare(
         X,
-        np.zeros(len(X)),
+        y,
         kind=model.kind,
         intercept=model.intercept,
         sigma=model.sigma_formula,
