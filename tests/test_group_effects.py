@@ -33,7 +33,7 @@ def fit():
 @pytest.fixture(scope="module")
 def counts():
     model = Linear(likelihood="poisson", priors={"sd[id]": 1.0})
-    return priorly.fit(model, TABLE, "count ~ 1 + (1 | id)")
+    return priorly.fit(model, TABLE, "count ~ x + (1 | id)")
 
 
 def covariance(draws, a, b):
@@ -103,7 +103,7 @@ def test_the_average_over_groups_is_not_the_typical_group(counts):
     assert_mean(twice[None], average["mean"][0])
     assert abs(stats.spearmanr(*twice.T).statistic) < 0.25
 
-    level = counts.pooled()["intercept"]
+    level = counts.pooled()["intercept"] + 2 * counts.pooled()["coef"][:, 0]
 
     def chance(effect):
         return stats.poisson.pmf(4, np.exp(level + effect)).mean()
@@ -165,6 +165,17 @@ def test_each_correlation_has_the_lkj_marginal(size, concentration):
     expected = np.where(np.eye(size), 1, 1 / (2 * shape + 1))[np.triu_indices(size, 1)]
     assert np.allclose(np.linalg.norm(root, axis=2), 1)
     assert_mean((root @ root.swapaxes(1, 2))[None, :, *np.triu_indices(size, 1)] ** 2, expected)
+
+
+def test_a_category_has_an_sd_for_each_column_and_blocks_of_a_factor_join():
+    def labels(formula):
+        with numerics():
+            problem = Problem.of(Linear(), TABLE.assign(f=list("abc") * 32), formula)
+        return {name: problem.model.labels(problem.columns)[name] for name in ("sd", "corr")}
+
+    assert labels("y ~ (f || id)") == {"sd": ("id", "f[T.b]|id", "f[T.c]|id"), "corr": ()}
+    assert labels("y ~ (1 | id) + (0 + x | id)") == labels("y ~ (x || id)")
+    assert len(labels("y ~ (f | id) + (0 + x | id)")["corr"]) == 3
 
 
 def test_too_many_correlated_effects_are_refused():
@@ -280,3 +291,10 @@ def test_compare_says_when_leave_one_out_cannot_be_trusted(fit, monkeypatch):
     for limit, is_said in [(0.0, True), (np.inf, False)]:
         monkeypatch.setattr("priorly.inference.checks.leave_one_out.MAX_PARETO_K", limit)
         assert ("UNRELIABLE" in repr(priorly.compare({"a": fit, "b": fit}))) == is_said
+
+
+@pytest.mark.slow
+def test_calibration_ranks_the_sds_and_the_effects():
+    found = priorly.calibrate(Linear(), TABLE, FORMULA, replicates=20, num_samples=100)
+    assert found.passed
+    assert {"sd[x|id]", "corr[intercept,x|id]", "id_effects[101, x]"} <= set(found.ranks)

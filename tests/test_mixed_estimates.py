@@ -4,10 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import reference
-from scipy import stats
+from scipy import special, stats
 
 import priorly
 from priorly import InputError, Linear
+from priorly.binding import observed
+from priorly.models import numerics
 
 CONTRACEPTION = "use ~ age + I(age ** 2) + livch + urban"
 # Our formula, likelihood and roles for each published fit.
@@ -29,6 +31,13 @@ STATED = {
     "epil_negbin": ("y ~ Base * trt + Age + Visit + (Visit | subject)", "negative_binomial"),
     "epil_negbin_admb": ("y ~ Base * trt + Age + Visit + (Visit || subject)", "negative_binomial"),
     "wine_judge": ("rating ~ temp + contact + (1 | judge)", "ordinal"),
+}
+# Those whose effects were integrated by quadrature, with their factor.
+QUADRATURE = {"cbpp_quadrature": "herd", "wine_judge_quadrature": "judge", "mmmec": "region"}
+STATED |= {
+    "cbpp_quadrature": STATED["cbpp"],
+    "wine_judge_quadrature": STATED["wine_judge"],
+    "mmmec": ("deaths ~ uvb + offset(log(expected)) + (1 | region)", "poisson"),
 }
 
 
@@ -56,6 +65,7 @@ def published(name):
         values["intercept" if column == "Intercept" else f"coef[{column}]"] = each
     values |= {key: numbers[key] for key in ("sigma", "shape", "cutpoints") if key in numbers}
     values |= {"corr": numbers["correlation"]} if "correlation" in numbers else {}
+    values |= {"sd[herd]": numbers["sd_herd"]} if "sd_herd" in numbers else {}
     return table, best, values
 
 
@@ -83,7 +93,7 @@ def test_the_log_likelihood_at_published_estimates(name):
 @pytest.mark.parametrize(
     "name",
     marked(
-        [name for name in STATED if name != "contraception_fast"],
+        [name for name in STATED if name not in ("contraception_fast", *QUADRATURE)],
         ("dyestuff2", "sleepstudy", "cbpp"),
         ("insteval", "insteval_three_factors", "verbagg"),
     ),
@@ -104,6 +114,23 @@ def test_the_maximum_likelihood_is_the_published_one(name):
         else:
             own = ours[key] if key in ours else found[key]
             assert own == pytest.approx(value, rel=tolerance, abs=tolerance), key
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", QUADRATURE)
+def test_the_exact_likelihood_at_estimates_found_by_quadrature(name):
+    table, best, values = published(name)
+    found, factor = estimated(name, table, values), QUADRATURE[name]
+    rows, nodes = observed(found.encoding.rows(table)), np.linspace(-6, 6, 1201)[:, None]
+    eta = found.draws(table, "latent", groups="typical", num_draws=1)
+    own = {key: each[0, 0] for key, each in found.predictor.values.items()}
+    with numerics():
+        eta = eta + values[f"sd[{factor}]"] * nodes
+        each = found.predictor.likelihood.log_density(eta, rows.y, rows.size, own)
+    by_level = pd.DataFrame(np.asarray(each).T).groupby(table[factor].to_numpy()).sum().to_numpy()
+    exact = special.logsumexp(by_level, axis=1, b=0.01 * stats.norm.pdf(nodes.T)).sum()
+    assert exact == pytest.approx(best, abs=1e-3)
+    assert found["log_likelihood"] == pytest.approx(best, abs=0.1)
 
 
 def crossed(seed, rows=60):

@@ -94,7 +94,13 @@ def prior_draws(model: Model, rows: Observed, count: int, seed: int) -> Values:
 
 @numerics()
 def sample_prior(
-    model: Linear | GP, X: Any, formula: str | None = None, *, num_samples: int = 1000, seed: int = 0, **roles: Unpack[Roles]
+    model: Linear | GP,
+    X: Any,
+    formula: str | None = None,
+    *,
+    num_samples: int = 1000,
+    seed: int = 0,
+    **roles: Unpack[Roles],
 ) -> Values:
     """Draws of the parameters, the function `f` and the response `y` at the rows of `X`.
 
