@@ -175,7 +175,7 @@ class Linear(Spec):
         self, columns: Columns, rows: Observed, summary: Summary | None
     ) -> tuple[Model, tuple[str, ...]]:
         assert summary is not None
-        if not (columns.names or columns.intercept):
+        if not (columns.names or columns.intercept or columns.blocks):
             raise InputError(
                 "The model has no intercept and no inputs, so there is nothing to fit."
             )

@@ -119,6 +119,6 @@ def plot_effects(fit: Fitted, names: Iterable[str] | None = None, prob: float = 
     """`plot_effect` for each of `names`, or for the most relevant inputs."""
     inputs, note = pd.Index(fit.encoding.inputs), ""
     if names is None and len(inputs) > 1:
-        inputs = fit.relevance(prob).index
+        inputs = fit.relevance(prob).index.intersection(inputs, sort=False)
         note = canvas.selection_note(MAX_EFFECTS, len(inputs), "inputs that matter most")
     return _effects(fit, canvas.choose(names, inputs, MAX_EFFECTS), None, prob, note)

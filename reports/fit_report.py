@@ -40,7 +40,7 @@ def _posterior(fit: Fitted) -> Iterator[Block]:
         with suppress(InputError):
             yield Picture.of("Coefficients", effect_plots.plot_coefficients(fit))
     yield from _parameter_table(fit.summary().drop(columns="median"))
-    if len(inputs) > 1:
+    if len(inputs) + len(fit.encoding.groups) > 1:
         with suppress(InputError):
             yield Picture.of("Relevance", effect_plots.plot_relevance(fit))
     if inputs:

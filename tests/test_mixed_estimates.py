@@ -8,7 +8,7 @@ from scipy import special, stats
 
 import priorly
 from priorly import InputError, Linear
-from priorly.binding import observed
+from priorly.binding import Problem, observed
 from priorly.models import numerics
 
 CONTRACEPTION = "use ~ age + I(age ** 2) + livch + urban"
@@ -182,8 +182,33 @@ def test_the_map_is_generalised_ridge_regression():
     assert np.allclose([found["intercept"], *found["coef"]], expected, atol=1e-5)
 
 
+def test_leaving_a_row_out_of_a_small_level_is_exact():
+    table, stated = crossed(1, 30), {"sd[g]": 2.0, "sd[x|g]": 0.5, "corr": 0.3, "sigma": 0.4}
+    model = Linear(priors=stated | {"intercept": 1, "coef": 0.5})
+    with numerics():
+        plan = Problem.of(model, table, "y ~ x + (x | g)", weights="w").plan()
+        found = plan.leave_one_out(plan.estimate(True).predictor, plan.rows, 0)[0][0]
+    precision = np.linalg.inv(marginal_covariance(table, [2.0, 0.5, 0.0], 0.3, 0.4))
+    errors = precision @ (table["y"] - 1 - 0.5 * table["x"]) / np.diag(precision)
+    assert np.allclose(found, stats.norm.logpdf(errors, 0, np.diag(precision) ** -0.5))
+
+
 def test_too_many_crossed_levels_are_refused():
     rows = np.arange(9000)
     table = pd.DataFrame({"g": rows % 3000, "h": rows // 3, "y": np.sin(rows)})
     with pytest.raises(InputError, match="2,500 coefficients and effects"):
         priorly.max_likelihood(Linear(), table, "y ~ 1 + (1 | g) + (1 | h)")
+
+
+@pytest.mark.parametrize(
+    ("formula", "likelihood", "message"),
+    [
+        ("y ~ x + (1 | row)", "gaussian", "one row"),
+        ("exact ~ x + (1 | g)", "gaussian", "exactly|no maximum"),
+        ("never ~ 1 + (1 | g)", "bernoulli", "constant"),
+    ],
+)
+def test_a_likelihood_without_one_maximum_is_refused(formula, likelihood, message):
+    table = crossed(0).assign(row=range(60), never=0, exact=lambda t: t["x"] + np.sin(t["g"]))
+    with pytest.raises(InputError, match=message):
+        priorly.max_likelihood(Linear(likelihood=likelihood), table, formula)

@@ -58,9 +58,12 @@ class _Chart:
         self.shapes = {name: np.shape(each) for name, each in starts.items()}
         self.names = np.array([name for name, each in starts.items() for _ in np.ravel(each)])
         self.start = np.concatenate([np.zeros(0), *map(np.ravel, starts.values())])
+        # Below this sigma, rounding would swamp the likelihood.
+        self.floor = np.where(self.names == "sigma", self.start - 13, -np.inf)
         self.steps = np.array([steps[name] for name in self.names])
 
     def values(self, free: np.ndarray) -> Values:
+        free = np.maximum(free, self.floor)
         own = {k: free[self.names == k].reshape(shape) for k, shape in self.shapes.items()}
         found = {
             name: np.asarray(self.onto.get(name, np.exp)(own[name].clip(-300, 300)))
@@ -136,6 +139,8 @@ def _maximum(laplace: Laplace, chart: _Chart) -> tuple[Values, Mode]:
 
     steps = np.diag(chart.steps)
     position = _minimum(objective, chart.start, steps)
+    if (position <= chart.floor + 1).any():
+        raise InputError("The model explains the response exactly, so no likelihood is greatest.")
     if not chart.model.likelihood.is_gaussian:
         joint, steps = at(position), np.diag(np.append(chart.steps, np.zeros(laplace.width)))
         steps[count:, count:] = np.linalg.inv(np.linalg.cholesky(joint.curvature)).T
@@ -169,6 +174,19 @@ def _estimate(model: Model, values: Values, laplace: Laplace, mode: Mode) -> Est
     return Estimate(found | fixed, predictor)
 
 
+def _require_one_maximum(model: Model, rows: Observed) -> None:
+    if abs(model.likelihood.unbounded_side(rows.y, rows.size).mean()) == 1:
+        raise InputError("The response is constant, so the likelihood has no maximum.")
+    inferred = model.inferred()
+    if model.likelihood.is_gaussian and "sigma" in inferred and not np.ptp(rows.size):
+        for term in (each for each in model.terms if isinstance(each, Group)):
+            if term.sizes.max() == 1 and term.intercept and term.sd_names[0] in inferred:
+                raise InputError(
+                    f"Each level of {term.name!r} has one row, so the maximum likelihood cannot "
+                    "tell its sd from sigma."
+                )
+
+
 def _maximum_likelihood(plan: Plan) -> Estimate:
     term, rows = cast(Coefficients, plan.model.terms[0]), plan.rows
     model = replace(plan.model, terms=(term.with_flat_priors(), *plan.model.terms[1:]))
@@ -177,8 +195,8 @@ def _maximum_likelihood(plan: Plan) -> Estimate:
     evaluations = 15 * free if is_exact else 50 * free + 25 * laplace.width
     if evaluations * laplace.cost > MAX_NOMINAL_SECONDS:
         raise InputError("This model is too large for its maximum likelihood to be found quickly.")
-    if term.intercept is not None or len(term.centre):
-        require_proper_coefficients(model, rows, plan.labels)
+    _require_one_maximum(model, rows)
+    require_proper_coefficients(model, rows, plan.labels)
     values, mode = _maximum(laplace, chart)
     boundary, best = _boundary_words(model, values), float(mode.log_likelihood)
     how = "exactly" if is_exact else "by Laplace's approximation"

@@ -26,7 +26,7 @@ def require_groups(groups: object) -> None:
         raise InputError(f'groups must be "own", "typical" or "average", not {groups!r}.')
 
 
-def in_two_parts(chosen: np.ndarray, compute: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+def _in_two_parts(chosen: np.ndarray, compute: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
     """`compute(rows)`, which has rows last, for the chosen rows and for the others apart."""
     parts = [rows for rows in (np.flatnonzero(chosen), np.flatnonzero(~chosen)) if len(rows)]
     parts = parts or [np.arange(0)]
@@ -77,7 +77,7 @@ class GroupPredictor(Predictor):
         if self._integrates(of):
             return Prediction.joined(in_threads(averages, row_blocks(len(X), 64)))
         X = self._labelled(X) if of == "observation" else X
-        return Prediction(*in_two_parts(self._is_new(X), apart))
+        return Prediction(*_in_two_parts(self._is_new(X), apart))
 
     def chances(self, X: np.ndarray) -> np.ndarray:
         return super().chances(self._labelled(X))
@@ -85,7 +85,7 @@ class GroupPredictor(Predictor):
     def log_predictive(self, rows: Observed) -> np.ndarray:
         self.likelihood.check(rows.y, rows.size)
         rows = rows._replace(X=self._labelled(rows.X))
-        return in_two_parts(
+        return _in_two_parts(
             self._is_new(rows.X), lambda some: Predictor.log_predictive(self, rows.at(some))
         )
 
