@@ -218,7 +218,7 @@ def _maximum_likelihood(plan: Plan) -> Estimate:
 def _map(plan: Plan, draws: Values | None) -> Estimate:
     """The joint mode of an sd and its effects is degenerate, so hyperparameters are at medians."""
     model, term = plan.model, cast(Coefficients, plan.model.terms[0])
-    if term.has_named_priors:
+    if term.named or (term.has_named_priors and not (term.intercept and term.intercept.is_fixed)):
         raise InputError("With these priors on single coefficients, no MAP is computed.")
     if term.prior.mode_name is None:
         raise InputError(term.prior.why_no_mode())

@@ -13,12 +13,13 @@ from scipy import linalg, sparse
 
 from ..columns import Observed
 from ..errors import InputError
-from ..hyperparameters import Values
+from ..hyperparameters import Values, is_inferred
 from ..likelihoods import Likelihood
 from ..model import Model
 from ..runtime import Array, compiled, to_numpy
 from ..terms.coefficients import Coefficients
 from ..terms.group import Group
+from ..terms.offset import Offset
 
 # The largest factor is eliminated level by level. These are the other effects and coefficients.
 MAX_DENSE = 2500
@@ -55,7 +56,7 @@ class Penalty(NamedTuple):
     def _level(self) -> tuple[float, float]:
         """The precision and the mean of the first weight's prior, if it is an intercept's."""
         prior = self.term.intercept and self.term.intercept.prior
-        return (0.0, 0.0) if prior is None else (float(prior.scale) ** -2, float(prior.loc))
+        return (float(prior.scale) ** -2, float(prior.loc)) if is_inferred(prior) else (0.0, 0.0)
 
     def _flats(self, weights: np.ndarray) -> int:
         return len(weights) - len(self.term.errors) + self.term.flats
@@ -94,7 +95,7 @@ class Laplace:
         term, level = self.term, self.term.intercept
         groups = (each for each in model.terms if isinstance(each, Group))
         self.groups = sorted(groups, key=lambda each: -each.information.size)
-        offsets = [each.column for each in model.terms if hasattr(each, "column")]
+        offsets = [each.column for each in model.terms if isinstance(each, Offset)]
         if len(model.terms) > 1 + len(offsets) + len(self.groups):
             raise InputError("With s(), gp() or a formula for sigma, there is no point estimate.")
         X = rows.X[:, : len(term.centre)] - (0.0 if level is None else level.means)

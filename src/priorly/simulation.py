@@ -105,7 +105,7 @@ def sample_prior(
     """Draws of the parameters, the function `f` and the response `y` at the rows of `X`.
 
     Priors must be proper. Defaults are those for a response of mean 0 and sd 1. The rows may
-    have `weights`, `exposure` or `trials`. A `formula` such as "~ x + (1 | site)" needs no response.
+    have `weights`, `exposure` or `trials`. A `formula`, as "~ x + (1 | g)", needs no response.
     """
     require_spec(model)
     require_count("num_samples", num_samples, 1)
