@@ -122,6 +122,11 @@ class Term:
         """For each draw, the log prior of those variables that no hyperparameter's draw governs."""
         return {}
 
+    @property
+    def gradient_cost(self) -> float:
+        """Rough seconds for one gradient, beyond a pass over its columns."""
+        return 0.0
+
     def shortfalls(self, draws: Values) -> list[Shortfall]:
         """For the verdict, if it rests on an approximation. `draws` has the fixed values too."""
         return []

@@ -88,7 +88,8 @@ class Plan:
     def _gradient_cost(self) -> float:
         count = len(self.rows.X)
         dense = 1e-10 * count**3 * len(self.model.row_variables)
-        return 3e-6 + 2e-8 * count + 1e-9 * self.rows.X.size + dense
+        own = sum(term.gradient_cost for term in self.model.terms)
+        return 3e-6 + 2e-8 * count + 1e-9 * self.rows.X.size + dense + own
 
     def sample(self, settings: Settings) -> Sampled:
         settings.require_one_of(self.samplers, "this model")

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
+from jax.scipy.linalg import solve_triangular
 
 from ..columns import Columns
 from ..errors import InputError
@@ -38,8 +39,8 @@ class BasisProcess(Term):
 
     Each input has a column of X in `starts` with its position, and `counts` sines in use after it.
     `ranges` has each one's least and greatest value. `precision` is that of all the rows together
-    at a sigma of 1. The columns of `directions` are combinations of weights that the data inform
-    independently, with this `information`. They only precondition the NumPyro site.
+    at a sigma of 1. The rows say roughly what `observed` ~ Normal(design · weights, sigma) would,
+    which only preconditions the NumPyro site.
     """
 
     amplitude: Hyper
@@ -48,9 +49,8 @@ class BasisProcess(Term):
     means: Array
     ranges: Array
     precision: Array
-    directions: Array
-    inverse: Array
-    information: Array
+    design: Array
+    observed: Array
     name: str = static()
     prefix: str = static()
     inputs: tuple[str, ...] = static()
@@ -102,14 +102,9 @@ class BasisProcess(Term):
     def sample(self, scope: Scope) -> Array:
         amplitude, lengthscales = self._kernel(scope.values)
         sds = amplitude * self.basis.sds(jnp.asarray(lengthscales))
-        # Each direction is centred where the data determine it, and otherwise non-centred.
-        spreads = (1 / (self.inverse**2 @ sds**2) + self.information) ** -0.5
-        coordinates = Coordinates(
-            lambda free: self.directions @ (spreads * free),
-            lambda value: self.inverse @ value / spreads,
-            lambda _: jnp.log(spreads).sum(),
-            sds.shape,
-        )
+        sigma = scope.values.get("sigma", 1.0)
+        whitened = _whitening(self.design * sds / sigma, self.observed / sigma)
+        coordinates = whitened.then(Coordinates.scaled(0.0, sds))
         each = dist.Normal(0.0, sds, validate_args=False)
         site = Reparameterized(
             lambda value: each.log_prob(value).sum(), each.sample, coordinates, sds.shape
@@ -160,6 +155,10 @@ class BasisProcess(Term):
         share = parts[0] / parts.sum()
         return [Shortfall(f"basis of {self.name}", share, _MAX_LEFT_OUT, self.name, problem)]
 
+    @property
+    def gradient_cost(self) -> float:
+        return 1e-4 + 3e-10 * self.design.size * len(self.design)
+
     def float32_problem(self) -> str:
         return f"The variances of {self.name} lose their digits"
 
@@ -179,6 +178,26 @@ class BasisProcess(Term):
     def describe(self, columns: Columns) -> dict[str, str]:
         priors = describe_all({f"{name}[{label}]": each for name, label, each in self._rows()})
         return {self.name: f"Matérn 5/2, on {len(self.means)} basis functions"} | priors
+
+
+def _whitening(design: Array, observed: Array) -> Coordinates:
+    """To standard normal weights given `observed` ~ Normal(design · weights, 1), from standard
+    normal numbers. It factorises only a matrix of the few observations, as a square-root Kalman
+    filter does."""
+    identity = jnp.eye(len(design))
+    root = jnp.linalg.cholesky(identity + design @ design.T)
+    pulled = solve_triangular(root, observed, lower=True)
+
+    def to_weights(free: Array) -> Array:
+        shrunk = pulled - solve_triangular(root + identity, design @ free, lower=True)
+        return free + solve_triangular(root.T, shrunk) @ design
+
+    def to_free(weights: Array) -> Array:
+        apart = weights - solve_triangular(root.T, pulled) @ design
+        return apart + solve_triangular(root.T + identity, design @ apart) @ design
+
+    log_determinant = -jnp.log(jnp.diagonal(root)).sum()
+    return Coordinates(to_weights, to_free, lambda _: log_determinant, design.shape[1:])
 
 
 def visibility(orders: Array, amplitude: Array, lengthscales: Array, precision: Array) -> Array:

@@ -16,7 +16,8 @@ _PILOT_FUNCTIONS = (200, 500, 500)
 _FEWEST = (16, 50, 80)
 _MOST, _MOST_IF_STATED = 500, 1500
 # The posterior may see a function that the pilot all but misses.
-_LEAST_VISIBLE = 0.01
+_LEAST_VISIBLE = 0.02
+_LEAST_INFORMED, _MOST_INFORMED = 0.7, 150
 _LOG_SDS = 1.0, 1.5  # Of the priors on the amplitude and on a lengthscale, as in GP().
 
 
@@ -50,11 +51,15 @@ def bound_process(
     size = _MOST_IF_STATED if block.is_sized else min((seen > _LEAST_VISIBLE).sum(), _MOST)
     basis = SineBasis.of(orders[np.argsort(-seen, kind="stable")[:size]])
 
-    sds = guess.amplitude * basis.sds(guess.lengthscales)
-    scaled = pilot.beside(others, features(basis, pilot.X))[:, :-1] * sds / guess.noise
-    gram = scaled.T @ scaled * pilot.total_precision / pilot.precisions.sum()
-    # The diagonal keeps directions that the data do not inform among similar frequencies.
-    rotation = linalg.eigh(gram + np.diag(np.linspace(0.3, 0, len(sds))))[1]
+    sds, rows = (
+        guess.amplitude * basis.sds(guess.lengthscales),
+        pilot.beside(others, features(basis, pilot.X)),
+    )
+    rows *= np.sqrt(pilot.total_precision / pilot.precisions.sum())
+    # The combinations of weights that the rows determine better than the prior does.
+    left, sizes, _ = linalg.svd(rows[:, :-1] * sds / guess.noise, full_matrices=False)
+    informed = left[:, : np.clip((sizes > _LEAST_INFORMED).sum(), 4, _MOST_INFORMED)].T @ rows
+    informed /= 1.0 if pilot.has_sigma else guess.noise
     parts = np.array_split(X, -(-len(X) // 4096))
     term = BasisProcess(
         log_normal(spread, _LOG_SDS[0]),
@@ -63,9 +68,8 @@ def bound_process(
         sum(features(basis, part).sum(axis=0) for part in parts) / len(X),
         np.array(block.ranges),
         np.float64(pilot.total_precision if pilot.has_sigma else precision),
-        sds[:, None] * rotation,
-        rotation.T / sds,
-        np.maximum((rotation * (gram @ rotation)).sum(axis=0), 0.0),
+        informed[:, :-1],
+        informed[:, -1],
         name=block.name,
         prefix=prefix,
         inputs=block.names,

@@ -48,7 +48,7 @@ _PARTS: dict[str, tuple[type, str]] = {
     "sine basis": (models.SineBasis, "orders overlaps"),
     "basis process": (
         models.BasisProcess,
-        "amplitude lengthscales basis means ranges precision directions inverse information "
+        "amplitude lengthscales basis means ranges precision design observed "
         "name prefix inputs starts counts",
     ),
     "gaussian process": (models.GaussianProcess, "kernel mean"),
