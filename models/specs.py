@@ -249,6 +249,11 @@ class GP(Spec):
             object.__setattr__(self, "kernel", Matern())
         if not isinstance(self.kernel, Kernel):
             raise InputError(f"kernel must be one such as kernels.Matern(), not {self.kernel!r}.")
+        if isinstance(self.sigma, str):
+            raise InputError(
+                f"A GP takes no formula for sigma. Use Linear(sigma={self.sigma!r}) and put the "
+                "process in its formula, as in y ~ gp(x)."
+            )
         self._choose_likelihood()
         if self.approximation not in APPROXIMATIONS:
             known = ", ".join(map(repr, APPROXIMATIONS))

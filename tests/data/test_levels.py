@@ -20,6 +20,7 @@ def encoded(cells, term="g"):
         ("North East", "North-east"),
         ("U.S.", "US"),
         ("Zurich", "Zürich"),
+        ("East", "Ｅａｓｔ"),
     ],
 )
 def test_one_level_in_two_spellings_is_refused_unless_declared(pair):

@@ -48,6 +48,7 @@ Link = Annotated[
     str | None,
     typer.Option(help="For a probability: logit (the default), probit or cloglog."),
 ]
+Sigma = Annotated[str | None, typer.Option(help="A formula for log sigma, such as '~ s(x)'.")]
 Sampler = Annotated[
     str, typer.Option(help="auto, nuts, elliptical, gibbs, metropolis, surrogate or exact.")
 ]
@@ -56,13 +57,15 @@ Missing = Annotated[Literal["error", "drop"], typer.Option(help="What to do with
 Report = Annotated[Path | None, typer.Option(help="Write an HTML report here.")]
 
 
-def _model(name: str, family: str, link: str | None, approximation: str = "auto") -> Any:
+def _model(
+    name: str, family: str, link: str | None, sigma: str | None, approximation: str = "auto"
+) -> Any:
     likelihood = priorly.likelihoods.LIKELIHOODS[family](link=link)
     if name == "gp":
-        return priorly.GP(likelihood=likelihood, approximation=approximation)
+        return priorly.GP(likelihood=likelihood, sigma=sigma, approximation=approximation)
     if approximation != "auto":
         raise priorly.InputError("--approximation needs --model gp.")
-    return priorly.Linear(None if name == "default" else name, likelihood=likelihood)
+    return priorly.Linear(None if name == "default" else name, likelihood=likelihood, sigma=sigma)
 
 
 def fit(
@@ -77,6 +80,7 @@ def fit(
     ] = False,
     likelihood: Likelihood = "gaussian",
     link: Link = None,
+    sigma: Sigma = None,
     approximation: Annotated[
         str, typer.Option(help="For a GP: auto, exact, basis or inducing.")
     ] = "auto",
@@ -102,7 +106,7 @@ def fit(
     require_destinations([out, report], [data])
     priorly.models.interval_ends(prob)
     result = priorly.fit(
-        _model(model, likelihood, link, approximation),
+        _model(model, likelihood, link, sigma, approximation),
         data,
         formula,
         sampler=sampler,
@@ -139,6 +143,7 @@ def samplers(
     model: Model = "default",
     likelihood: Likelihood = "gaussian",
     link: Link = None,
+    sigma: Sigma = None,
     report: Report = None,
     json: Json = False,
     seed: Seed = 0,
@@ -151,7 +156,7 @@ def samplers(
     """Fit one model with every sampler that applies, and compare their errors and speeds."""
     require_destinations([report], [data])
     table = priorly.compare_samplers(
-        _model(model, likelihood, link),
+        _model(model, likelihood, link, sigma),
         data,
         formula,
         report=report,
@@ -172,6 +177,7 @@ def calibrate(
     model: Model = "default",
     likelihood: Likelihood = "gaussian",
     link: Link = None,
+    sigma: Sigma = None,
     sampler: Sampler = "auto",
     replicates: int = 300,
     json: Json = False,
@@ -184,7 +190,7 @@ def calibrate(
 ) -> None:
     """Test a sampler by simulation-based calibration, on this table's inputs."""
     found = priorly.calibrate(
-        _model(model, likelihood, link),
+        _model(model, likelihood, link, sigma),
         data,
         formula,
         sampler=sampler,

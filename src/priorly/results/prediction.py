@@ -85,7 +85,8 @@ class Predicts:
             of: "observation" (the default) for a new response, noise included; "mean" for its
                 expectation, which is a probability or a rate for binary or count data; "latent"
                 for the function before its link.
-            component: the name of one term of a GP's sum of kernels, to predict that alone.
+            component: an s() or gp() of the formula, or the name of one term of a GP's sum of
+                kernels, to predict that alone.
         """
         what = self._what(of, "observation", component)
         interval_ends(prob)
@@ -96,7 +97,9 @@ class Predicts:
                 part for _, part in self.predict_chunks(new, prob=prob, of=of, **options)
             )
         else:
-            rows = self.encoding.new_rows(new, what[0], groups, **self._roles(roles))
+            rows = self.encoding.new_rows(
+                new, what[0], "typical" if component else groups, **self._roles(roles)
+            )
             X, _, size, *_ = self._inside(rows)
             prediction = predictor.predict(X, size, prob, *what)
             frame = pd.DataFrame(prediction._asdict(), index=rows.index)
@@ -144,7 +147,9 @@ class Predicts:
         what = self._what(of, "mean", component)
         count = self._num_draws() if num_draws is None else num_draws
         require_count("num_draws", count, 1)
-        rows = self.encoding.new_rows(new, what[0], groups, **self._roles(roles))
+        rows = self.encoding.new_rows(
+            new, what[0], "typical" if component else groups, **self._roles(roles)
+        )
         X, _, size, *_ = self._inside(rows)
         require_count("seed", seed, 0)
         predictor = GroupPredictor.around(self.predictor, groups)

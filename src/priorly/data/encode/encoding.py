@@ -20,13 +20,13 @@ from ..rows import NewRows, Rows
 from . import saved
 from .audit import Audit
 from .centring import PriorBasis, prior_basis
-from .checked_columns import CheckedColumns, check_columns, is_count, require_policy
+from .checked_columns import CheckedColumns, check_columns, require_policy
 from .design import Design
 from .format_1 import upgrade_from_format_1
 from .groups import Grouping, new_levels_note
 from .layout import Layout
-from .levels import level_codes
 from .matching import as_table, require_roles, with_names, with_response, with_roles
+from .response import encoded_response
 from .schema import ROLES, Schema, split_roles
 from .statistics import Input, Statistics
 
@@ -251,48 +251,13 @@ class Encoding:
 
     def encode(self, values: CheckedColumns) -> Rows:
         """Checked rows, whose `X` may be the caller's own array."""
-        X, y = self._matrix(values), self._response(values)
+        X = self._matrix(values)
+        y = encoded_response(values, self.schema, self._outcomes, self.states, self.audit)
         roles = {role: values.roles.get(role) for role in ROLES}
         return Rows(X, y, dropped=len(values.index) - len(values.kept), **roles)
 
     def _matrix(self, values: CheckedColumns) -> np.ndarray:
         return values.block if self.schema.is_plain else self.layout.matrix(values)
-
-    def _response(self, values: CheckedColumns) -> np.ndarray:
-        y = values.roles.get("y")
-        if isinstance(y, pd.Categorical):
-            return level_codes(y, self.response, self._outcomes, values.row).astype(float)
-        if y is None:
-            y = self.schema.formula.response.evaluate(values.numbers, self.states)
-        else:
-            self._require_model_scale(y)
-        values.require_finite(y, self.response)
-        if self.schema.response_kind == "binary":
-            fix = "A binary response must be 0 or 1, true or false, or text with two levels."
-            values.require((y == 0) | (y == 1), y, self.response, fix)
-        if (trials := values.roles.get("trials")) is not None:
-            fix = (
-                f"It counts successes, so it must be a whole number from 0 to the row's "
-                f"{self.schema.title('trials')!r}. Multiply a proportion by its trials."
-            )
-            values.require(is_count(y) & (y <= trials), y, self.response, fix)
-        return y
-
-    def _require_model_scale(self, y: np.ndarray) -> None:
-        """Refuse values for a transformed response that lie where only untransformed ones do."""
-        response = self.schema.formula.response
-        source, *others = response.sources
-        raw = self.audit.extremes.get(source)
-        if response.is_column or others or raw is None or not len(y):
-            return
-        if raw.low <= (middle := np.median(y)) <= raw.high:
-            span = response.evaluate({source: np.linspace(raw.low, raw.high, 101)}, self.states)
-            margin = np.ptp(span) / 2
-            if middle < span.min() - margin or middle > span.max() + margin:
-                raise InputError(
-                    f"y looks like {source!r} itself, but the response is {response.name}. "
-                    f"Transform the values, or leave y out and put them in a column {source!r}."
-                )
 
     def _typical(self, factor: Expression) -> np.ndarray:
         """A numeric factor's columns at the inputs' typical values."""

@@ -77,8 +77,11 @@ class Layout:
         basis, *by = smooth.terms[0]
         x = basis.arguments[0].name
         names = {x, f"I({x})", *(factor.name for factor in by)}
-        columns = enumerate(self._designs[0][1].columns if smooth.kind == "smooth" else ())
-        return tuple(at for at, column in columns if {each.name for each in column.term} <= names)
+        design = self._designs[0][1]
+        # The slope in a category's first level may be that of x alone, but a number's is not.
+        needed = {factor.name for factor in by if not design.schema.is_category(factor)}
+        columns = enumerate(design.columns if smooth.kind == "smooth" else ())
+        return tuple(at for at, x in columns if needed <= {each.name for each in x.term} <= names)
 
     def matrix(self, values: CheckedColumns) -> np.ndarray:
         X = np.empty((len(values.kept), len(self.sources)), order="F")

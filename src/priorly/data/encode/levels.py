@@ -42,6 +42,7 @@ class Levels:
             raise InputError(
                 f"{self.name!r} has more than {MAX_COLUMNS:,} different values, so it looks like "
                 f"an identifier. Leave it out, as in y ~ . - {quoted(self.name)}."
+                + self._as_groups()
             )
 
     @classmethod
@@ -143,9 +144,13 @@ class Levels:
             raise InputError(
                 f"{self.name!r} has {count:,} different values in {rows:,} rows, so it looks like "
                 f"an identifier or free text. Leave it out, as in y ~ . - {quoted(self.name)}, or "
-                f"{declare} to give each value a coefficient."
+                f"{declare} to give each value a coefficient.{self._as_groups()}"
             )
         require_one_spelling(self.name, self.seen, declare)
+
+    def _as_groups(self) -> str:
+        repeats = max(self.counts.values()) > 1
+        return f" If it labels groups of rows, write (1 | {quoted(self.name)})." * repeats
 
     def _refuse_quantities(self, alternative: str) -> None:
         if found := quantities_among({level: self.counts[level] for level in self.seen}):

@@ -1,0 +1,61 @@
+"""The response of some checked rows, as the numbers that a likelihood takes."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from priorly.models import InputError
+
+from ..formula.expressions import Expression
+from ..formula.transforms import State
+from .audit import Audit
+from .checked_columns import CheckedColumns, is_count
+from .levels import level_codes
+from .schema import Schema
+
+
+def encoded_response(
+    values: CheckedColumns,
+    schema: Schema,
+    outcomes: Sequence[str],
+    states: Mapping[str, State],
+    audit: Audit,
+) -> np.ndarray:
+    """A label becomes its position in `outcomes`. `audit` is of the training rows."""
+    response, y = schema.formula.response, values.roles.get("y")
+    if isinstance(y, pd.Categorical):
+        return level_codes(y, response.name, outcomes, values.row).astype(float)
+    if y is None:
+        y = response.evaluate(values.numbers, states)
+    else:
+        _require_model_scale(y, response, states, audit)
+    values.require_finite(y, response.name)
+    if schema.response_kind == "binary":
+        fix = "A binary response must be 0 or 1, true or false, or text with two levels."
+        values.require((y == 0) | (y == 1), y, response.name, fix)
+    if (trials := values.roles.get("trials")) is not None:
+        fix = (
+            f"It counts successes, so it must be a whole number from 0 to the row's "
+            f"{schema.title('trials')!r}. Multiply a proportion by its trials."
+        )
+        values.require(is_count(y) & (y <= trials), y, response.name, fix)
+    return y
+
+
+def _require_model_scale(
+    y: np.ndarray, response: Expression, states: Mapping[str, State], audit: Audit
+) -> None:
+    """Refuse values for a transformed response that lie where only untransformed ones do."""
+    source, *others = response.sources
+    raw = audit.extremes.get(source)
+    if response.is_column or others or raw is None or not len(y):
+        return
+    if raw.low <= (middle := np.median(y)) <= raw.high:
+        span = response.evaluate({source: np.linspace(raw.low, raw.high, 101)}, states)
+        margin = np.ptp(span) / 2
+        if middle < span.min() - margin or middle > span.max() + margin:
+            raise InputError(
+                f"y looks like {source!r} itself, but the response is {response.name}. "
+                f"Transform the values, or leave y out and put them in a column {source!r}."
+            )
