@@ -7,7 +7,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from priorly.sklearn import BayesianGPRegressor, BayesianLinearRegression
+from priorly.sklearn import (
+    BayesianGPRegressor,
+    BayesianLinearRegression,
+    BayesianLogisticRegression,
+)
 
 
 @pytest.mark.slow
@@ -16,6 +20,13 @@ from priorly.sklearn import BayesianGPRegressor, BayesianLinearRegression
     [BayesianLinearRegression(), BayesianGPRegressor(num_chains=1, num_samples=20, num_warmup=10)]
 )
 def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::priorly.FailedChecksWarning")
+@parametrize_with_checks([BayesianLogisticRegression(num_chains=1, num_samples=50, num_warmup=20)])
+def test_classifier_checks(estimator, check):
     check(estimator)
 
 

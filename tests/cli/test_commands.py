@@ -203,3 +203,17 @@ def test_a_tilde_is_the_home_folder(run, saved_fit, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     assert run("predict", "~/fit.nc", "~/new.csv", "--out=~/p.csv")[0] == 0
     assert len(pd.read_csv(tmp_path / "p.csv")) == 30
+
+
+@pytest.mark.slow
+def test_a_link_trials_and_counts(run, tmp_path):
+    (tmp_path / "trial.csv").write_text("x,y,n,m,times\n0,100,1000,1,2\n1,500,1000,1,3\n")
+    options = "--likelihood binomial --link probit --trials n --counts times --out a.nc"
+    code, out, _ = run("fit", "trial.csv", "y ~ x", *options.split(), "--json")
+    assert code == 0
+    assert json.loads(out)["summary"][1]["mean"] == pytest.approx(1.2816, abs=0.01)
+    for extra, wanted in (((), [100, 500]), (("--trials", "m"), [0.1, 0.5])):
+        out = run("predict", "a.nc", "trial.csv", *extra)[1]
+        assert_allclose(pd.read_csv(io.StringIO(out))["mean"], wanted, rtol=0.02)
+    code, _, error = run("fit", "trial.csv", "y ~ x", "--link", "probit")
+    assert (code, "link must be 'identity'" in error) == (2, True)

@@ -53,7 +53,8 @@ def test_density_moments_and_draws_are_scipys(likelihood, size, values, theirs):
         else theirs.logpdf(y)
     )
     with numerics():
-        found = likelihood.distribution(eta, np.full(4, size), values).log_prob(y)
+        sizes = np.full(4, size)
+        found = jax.jit(lambda at: likelihood.distribution(at, sizes, values).log_prob(y))(eta)
     np.testing.assert_allclose(found, wanted, rtol=1e-9)
     np.testing.assert_allclose(likelihood.mean(eta, size, values), theirs.mean())
     np.testing.assert_allclose(likelihood.variance(eta, size, values), theirs.var())
