@@ -72,7 +72,10 @@ GRIDS = {
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", GRIDS)
+@pytest.mark.parametrize(
+    "name",
+    ["negative_binomial", *(pytest.param(x, marks=pytest.mark.study) for x in ("gamma", "beta"))],
+)
 def test_a_level_and_a_parameter_match_a_dense_grid(name, tmp_path):
     response, log_density, prior, centre = GRIDS[name]
     fit = priorly.fit(Linear(likelihood=name), TABLE, f"{response} ~ 1")
