@@ -39,11 +39,18 @@ def covariance_root(curvature: np.ndarray) -> np.ndarray:
     return units[:, None] * vectors / np.sqrt(np.maximum(np.abs(values), 1e-13))
 
 
-def newton_step(position: np.ndarray, here: Quadratic, moving: int | None = None) -> np.ndarray:
-    """In the first `moving` coordinates, or in all."""
+def newton_step(
+    position: np.ndarray, here: Quadratic, damped: int = 0, moving: int | None = None
+) -> np.ndarray:
+    """In the first `moving` coordinates, or in all.
+
+    The first `damped` are logs of hyperparameters, and move a few units at most: a density can be
+    level far out, where it has no curvature to lead a climb back.
+    """
     step, own = np.zeros(len(position)), slice(moving)
     root = covariance_root(here.curvature[own, own])
-    step[own] = root @ (here.gradient[own] @ root)
+    pull = root[:damped].T * (np.abs(here.gradient[:damped]) / 4) @ root[:damped]
+    step[own] = root @ np.linalg.solve(np.eye(len(root)) + pull, here.gradient[own] @ root)
     return step
 
 
@@ -88,24 +95,27 @@ def find_summit(surface: Surface) -> Summit | None:
     hyperparameters, size = surface.sizes()
     start = np.zeros(size)
     # The hyperparameters come first, and must find the data's units before the others move.
-    own_step = partial(newton_step, moving=hyperparameters)
-    if hyperparameters and (found := ascend(rough, start, 1.0, own_step)):
+    step = partial(newton_step, damped=hyperparameters)
+    if hyperparameters and (
+        found := ascend(rough, start, 1.0, partial(step, moving=hyperparameters))
+    ):
         start = found.position
-    if rough.table is not surface.table and (found := ascend(rough, start, 1.0)):
+    if rough.table is not surface.table and (found := ascend(rough, start, 1.0, step)):
         start = found.position
-    return ascend(surface, start, 0.05, max_steps=60 if surface.table.is_held else 15)
+    return ascend(surface, start, 0.05, step, max_steps=60 if surface.table.is_held else 15)
 
 
 def has_rival(surface: Surface, summit: Summit, rng: np.random.Generator) -> bool:
     """Whether climbs from afar find another mode with a share of the posterior that matters."""
     rough = replace(surface, table=surface.table.sampled())
-    own = ascend(rough, summit.position, 0.05) or summit
     hyperparameters, size = surface.sizes()
+    step = partial(newton_step, damped=hyperparameters)
+    own = ascend(rough, summit.position, 0.05, step) or summit
     # A coefficient's coordinate is in standard errors, so this moves eta by about its own sd.
     reach = np.sqrt(surface.table.num_rows / max(size - hyperparameters, 1))
     moves = reach * rng.standard_normal((3, size)) * (np.arange(size) >= hyperparameters)
     for move in (*moves, *-moves):
-        found = ascend(rough, own.position + move, 0.05, max_steps=30)
+        found = ascend(rough, own.position + move, 0.05, step, max_steps=30)
         if found is None or not found.converged:
             continue
         distance = np.linalg.norm(np.linalg.solve(own.root, found.position - own.position))

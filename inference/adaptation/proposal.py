@@ -27,6 +27,10 @@ class Proposal(NamedTuple):
     def of(cls, mean: np.ndarray, any_root: np.ndarray) -> "Proposal":
         return cls(mean, linalg.qr(any_root.T, mode="r")[0].T)
 
+    @property
+    def widths(self) -> np.ndarray:
+        return np.linalg.norm(self.root, axis=1)
+
     def log_density(self, white: np.ndarray) -> np.ndarray:
         size, freedom = len(self.mean), self.freedom
         constant = special.gammaln((freedom + size) / 2) - special.gammaln(freedom / 2)
@@ -56,7 +60,7 @@ class Trial(NamedTuple):
         cls, surface: Surface, proposal: Proposal, rng: np.random.Generator, count: int
     ) -> "Trial":
         """Of at least `count` draws."""
-        axes = proposal.root / np.linalg.norm(proposal.root, axis=1, keepdims=True)
+        axes = proposal.root / proposal.widths[:, None]
         probes = np.vstack([*(_REACHES[:, None, None] * axes), 0 * axes[:1]])
         count += -(count + len(probes)) % BATCH
         white = proposal.white(rng, count)
@@ -94,9 +98,10 @@ class Trial(NamedTuple):
         white = linalg.solve_triangular(root, (self.white - mean).T, lower=True).T
         # The weights' second moment under each candidate, estimated from these draws.
         log_terms = 2 * self.log_weights + old.log_density(self.white)
+        # Tails that once proved too light stay heavy, since a wider fit can hide the need.
+        freedoms = [each for each in self.freedoms if each <= old.freedom] or FREEDOMS[-1:]
         candidates = [
-            Proposal(old.positions(mean), old.root @ root, freedom)
-            for freedom in self.freedoms or FREEDOMS[-1:]
+            Proposal(old.positions(mean), old.root @ root, freedom) for freedom in freedoms
         ]
         return min(
             candidates, key=lambda new: special.logsumexp(log_terms - new.log_density(white))
@@ -127,8 +132,11 @@ def tuned(surface: Surface, first: Proposal, rng: np.random.Generator, rounds: i
     for done in range(1, rounds):
         if best.merit > _GOOD_ENOUGH or not trial.efficiency:
             break
-        trial = Trial.of(surface, trial.refitted(), rng, max(700, 25 * len(first.mean)))
-        has_stalled = done > 1 and trial.merit < 1.15 * best.merit
+        old, new = trial.proposal, trial.refitted()
+        trial = Trial.of(surface, new, rng, max(700, 25 * len(first.mean)))
+        # A long tail is found a few sds at a time, and the weights improve only at its end.
+        is_growing = np.any(new.widths > 1.2 * old.widths)
+        has_stalled = done > 1 and trial.merit < 1.15 * best.merit and not is_growing
         # The first trial is too short to be trusted unless it is good.
         best = trial if done == 1 or trial.merit > best.merit else best
         if has_stalled and (done > 2 or best.merit > 0.4):

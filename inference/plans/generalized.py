@@ -112,7 +112,7 @@ class GeneralizedPlan(Plan):
         return tuned(self._surface(self.model), first, rng, rounds)
 
     def _run(self, summit: Summit, settings: Settings, rng: np.random.Generator) -> Run:
-        sampler, trial = settings.sampler, self._trial(summit, rng, 6)
+        sampler, trial = settings.sampler, self._trial(summit, rng, 10)
         mean, root = (
             trial.proposal[:2] if trial.efficiency > 0.05 else (summit.position, summit.root)
         )
@@ -164,7 +164,7 @@ class GeneralizedPlan(Plan):
             return "Newton's method found no mode to propose from"
         if self._has_rival(summit, rng):
             return "its posterior may have more than one mode"
-        if (trial := self._trial(summit, rng, 4)).merit >= _LEAST_STREAMED_MERIT:
+        if (trial := self._trial(summit, rng, 6)).merit >= _LEAST_STREAMED_MERIT:
             return trial
         return (
             "its posterior is too far from Gaussian for independent proposals, as when rare "

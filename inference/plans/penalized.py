@@ -23,6 +23,7 @@ from priorly.models import (
     Values,
     is_inferred,
     map_rows,
+    numerics,
     require_densities,
 )
 from priorly.models.compression import triangular_factor
@@ -118,13 +119,14 @@ def _optimum(
     basis, count = dense(term.basis.matrix), free.dimension() + named.dimension()
     chart = _Weights(free, named, rows, held, level and level.means, term.centre, basis)
     start = np.concatenate([np.zeros(count), [level.guess] if level else [], 0 * term.errors])
-    surface, climb = Surface(model, chart, table), partial(ascend)
+    step = partial(newton_step, damped=free.dimension())
+    surface, climb = Surface(model, chart, table), partial(ascend, step_from=step)
     flats = len(start) - len(term.errors) + term.flats
     if flats < len(start):
         penalty = _Penalty(term.prior, float(term.scales(1.0).at(model.completed(held))[1]), flats)
         climb = partial(ascend, step_from=penalty.step, penalty=penalty)
     rough = replace(surface, table=table.sampled())
-    if count and (found := ascend(rough, start, 1.0, partial(newton_step, moving=count))):
+    if count and (found := ascend(rough, start, 1.0, partial(step, moving=count))):
         start = found.position
     if rough.table is not table and (found := climb(rough, start, 1.0)):
         start = found.position
@@ -143,10 +145,12 @@ def _require_finite(
     """Near a maximum Newton's steps vanish at once. Where there is none, they keep their length."""
     level = _default_intercept(term)
     errors = np.append([level.spread] if level else [], term.errors[: term.flats])
-    before, after = (np.abs(each.step[flat]) / errors for each in (summit, last))
-    runs_off = after * (after > np.maximum(0.3 * before, 0.01))
+    before, after = (np.abs(each.step[flat]) for each in (summit, last))
+    sds = np.linalg.norm(last.root[flat], axis=1)
+    runs_off = after / errors * (after > np.maximum(0.5 * before, 1e-5 * sds))
     # Among penalised weights, a repeated column leaves the likelihood flat and does no harm.
-    widths = np.linalg.norm(last.root[flat], axis=1) / errors * (term.flats == len(term.errors))
+    inflation = sds * np.linalg.norm(np.linalg.inv(last.root)[:, flat], axis=0)
+    inflation *= term.flats == len(term.errors)
     first, weights = len(errors) - term.flats, term.weight_names(names)
     if runs_off[first:].any():
         raise InputError(
@@ -158,9 +162,9 @@ def _require_finite(
             "The response never leaves one end of its range, or never reaches one, so without a "
             "prior the intercept has no finite estimate."
         )
-    if (widths[first:] > 1e5).any():
+    if (inflation[first:] > 1e5).any():
         raise InputError(
-            f"Column {weights[np.argmax(widths[first:])]!r} repeats other columns or separates the "
+            f"Column {weights[np.argmax(inflation[first:])]!r} repeats other columns or separates the "
             "responses, so the maximum likelihood is not unique."
         )
     if not summit.converged:
@@ -173,6 +177,7 @@ def _reported(model: Model, values: Values) -> tuple[Values, Predictor]:
     return {k: v for k, v in model.priors().items() if not is_inferred(v)} | found, predictor
 
 
+@numerics()
 def penalized_estimate(
     plan: Plan, table: Table, with_prior: bool, draws: Values | None
 ) -> Estimate:

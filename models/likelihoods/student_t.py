@@ -9,7 +9,7 @@ import numpyro.distributions as dist
 
 from ..hyperparameters import Hyper, Values
 from ..runtime import Array
-from .base import Likelihood, PseudoData
+from .base import Likelihood, PseudoData, stirling_error
 
 
 @jax.tree_util.register_dataclass
@@ -28,7 +28,15 @@ class StudentT(Likelihood):
 
     def distribution(self, eta: Array, size: Array, values: Values) -> dist.Distribution:
         scale = values["sigma"] / jnp.sqrt(size)
-        return dist.StudentT(values["df"], eta, scale, validate_args=False)
+        usual = dist.StudentT(values["df"], eta, scale, validate_args=False)
+        return self._with_own_density(usual, eta, size, values)
+
+    def log_density(self, eta: Array, y: Array, size: Array, values: Values) -> Array:
+        # This form of the constant keeps its digits as df runs towards the Gaussian.
+        df, scale = values["df"], values["sigma"] / jnp.sqrt(size)
+        errors = stirling_error((df + 1) / 2) - stirling_error(df / 2)
+        constant = errors + (df * jnp.log1p(1 / df) - 1 - np.log(2 * np.pi)) / 2 - jnp.log(scale)
+        return constant - (df + 1) / 2 * jnp.log1p(((y - eta) / scale) ** 2 / df)
 
     def sample(self, rng: np.random.Generator, eta: Array, size: Array, values: Values) -> Array:
         return eta + values["sigma"] / np.sqrt(size) * rng.standard_t(values["df"], eta.shape)

@@ -10,7 +10,7 @@ import priorly
 from priorly import Linear, priors
 from priorly import likelihoods as lk
 from priorly.binding import Problem
-from priorly.inference import Plan, Settings, by_parameter
+from priorly.inference import Metropolis, Plan, Settings, by_parameter
 from priorly.inference.adaptation.proposal import Proposal
 from priorly.inference.runs import independence
 from priorly.inference.targets.tabular import Surface
@@ -193,3 +193,23 @@ def test_it_is_calibrated(model):
     X, y, roles = simulated(name)
     found = priorly.calibrate(model, X, y, sampler="metropolis", replicates=200, **roles)
     assert found.passed, found
+
+
+@pytest.mark.slow
+@pytest.mark.study
+def test_a_long_tail_is_sampled_without_bias_or_false_alarms():
+    """A category seen once, whose coefficient the prior alone bounds on one side."""
+    X, y, _ = simulated("bernoulli", 200, 1)
+    X[:, 0], y[0] = np.arange(200) == 0, 0
+    level, slope = np.meshgrid(np.linspace(-1.5, 1.5, 301), np.linspace(-200, 20, 2201))
+    log_density = stats.norm.logpdf(slope, 0, 2.5 / X.std())
+    log_density += stats.norm.logpdf(level + slope / 200, special.logit((y.sum() + 1) / 202), 2.5)
+    log_density += y.sum() * special.log_expit(level) + (199 - y.sum()) * special.log_expit(-level)
+    weights = special.softmax(log_density + special.log_expit(-level - slope))
+    with numerics():
+        plan = Problem.of(LOGISTIC, X, y).plan()
+        runs = [plan.sample(Settings(sampler=Metropolis(), seed=seed)) for seed in range(200)]
+    assert sum(not run.verdict.passed for run in runs) <= 2
+    for power in (1, 2):
+        means = np.array([np.mean(run.posterior["coef"] ** power) for run in runs])
+        assert abs(means.mean() - np.sum(weights * slope**power)) < LIMIT * stats.sem(means)
