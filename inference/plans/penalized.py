@@ -164,8 +164,8 @@ def _require_finite(
         )
     if (inflation[first:] > 1e5).any():
         raise InputError(
-            f"Column {weights[np.argmax(inflation[first:])]!r} repeats other columns or separates the "
-            "responses, so the maximum likelihood is not unique."
+            f"Column {weights[np.argmax(inflation[first:])]!r} repeats other columns or separates "
+            "the responses, so the maximum likelihood is not unique."
         )
     if not summit.converged:
         raise InputError("The likelihood has no maximum that Newton's method could find.")
