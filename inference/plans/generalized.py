@@ -197,8 +197,8 @@ class GeneralizedPlan(Plan):
         return find_summit(self._smooth_surface)
 
     def _has_rival(self, summit: Summit, rng: np.random.Generator) -> bool:
-        """Whether climbs from far away find another mode that matters. Outliers can make one."""
-        if self.model.likelihood.is_log_concave:
+        """Whether climbs from far away find another mode, which heavy tails can make."""
+        if self.model.likelihood.is_log_concave and not self.term.has_named_priors:
             return False
         return has_rival(self._smooth_surface, summit, rng)
 
