@@ -84,11 +84,11 @@ class _Chart:
 
     def boundaries(self, free: np.ndarray) -> list[tuple[int, float]]:
         """For each number that has a boundary: its position, and the nearest."""
-        found = []
+        found: list[tuple[int, float]] = []
         for term in self.groups:
-            found += [(j, 0.0) for j in np.flatnonzero(np.isin(self.names, term.sd_names))]
+            found += [(int(j), 0.0) for j in np.flatnonzero(np.isin(self.names, term.sd_names))]
             for j in np.flatnonzero(self.names == term.partial_name):
-                found.append((j, np.pi * (np.floor(free[j] / np.pi) + 0.5)))
+                found.append((int(j), np.pi * (np.floor(free[j] / np.pi) + 0.5)))
         return found
 
     def past_saddles(self, position: np.ndarray) -> list[np.ndarray]:

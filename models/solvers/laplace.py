@@ -13,7 +13,7 @@ from scipy import linalg, sparse
 
 from ..columns import Observed
 from ..errors import InputError
-from ..hyperparameters import Values, is_inferred
+from ..hyperparameters import Hyper, Values, is_inferred
 from ..likelihoods import Likelihood
 from ..model import Model
 from ..runtime import Array, compiled, to_numpy
@@ -55,7 +55,7 @@ class Penalty(NamedTuple):
     @property
     def _level(self) -> tuple[float, float]:
         """The precision and the mean of the first weight's prior, if it is an intercept's."""
-        prior = self.term.intercept and self.term.intercept.prior
+        prior: Hyper = getattr(self.term.intercept, "prior", None)
         return (float(prior.scale) ** -2, float(prior.loc)) if is_inferred(prior) else (0.0, 0.0)
 
     def _flats(self, weights: np.ndarray) -> int:
@@ -161,7 +161,7 @@ class Laplace:
             except (np.linalg.LinAlgError, ValueError):
                 break
             gain = across @ across + along @ system.curvature @ along
-            along = along if D.size else 0.0
+            along = along if D.size else 0 * weights
             for length in 0.5 ** np.arange(30):
                 found = at(weights + length * along, white + length * across)
                 if found[0] >= height - 1e-11 * (1 + abs(height)):

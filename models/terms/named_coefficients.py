@@ -144,8 +144,8 @@ def with_named_coefficients(
             penalized.append((units[:, rows] * lengths, sizes[rows] / lengths))
         else:
             own.append(OwnPrior(rows, each, sizes[rows]))
-    columns, errors = zip(*flat, *penalized, strict=True)
-    flats, errors = sum(len(each) for _, each in flat), np.concatenate(errors)
+    columns, parts = zip(*flat, *penalized, strict=True)
+    flats, errors = sum(len(each) for _, each in flat), np.concatenate(parts)
     return replace(
         term,
         prior=prior if len(errors) > flats else Flat(),
