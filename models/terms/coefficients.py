@@ -201,8 +201,9 @@ class Coefficients(Term):
         return LinearShare.of(draws | {"intercept": self.intercept.prior} if is_fixed else draws)  # type: ignore[union-attr]
 
     def title(self, likelihood: Likelihood) -> str:
-        observed = "" if likelihood.is_gaussian else f" and the {likelihood.name} likelihood"
-        return f"Linear model with a {self.prior.title} prior{observed}"
+        parts = [f"a {self.prior.title} prior"] * bool(len(self.errors))
+        parts += [f"the {likelihood.name} likelihood"] * (not likelihood.is_gaussian)
+        return "Linear model" + f" with {' and '.join(parts)}" * bool(parts)
 
     def labels(self, columns: Columns) -> Labels:
         return {"coef": columns.names[: len(self.centre)]}
@@ -221,11 +222,12 @@ class Coefficients(Term):
             if self.flats:
                 flat = self.basis.names_in(columns.names, slice(self.flats))
                 coef += f"; flat for {', '.join(flat)}"
+        words = {"coef": coef} if len(self.errors) else {}
         if self.intercept is None:
-            return {"coef": coef}
+            return words
         prior = self.intercept.prior
         level = "Flat()" if prior is None else f"{describe(prior)}, at the inputs' means"
-        return {"coef": coef, "intercept": level}
+        return words | {"intercept": level}
 
     def weights_of(self, coef: np.ndarray) -> np.ndarray:
         """For draws of the coefficients: the shortest weights that give each."""

@@ -166,6 +166,6 @@ def with_stated_coefficients(words: dict[str, str], priors: Mapping[str, Any]) -
     stated = {key: each for key, each in priors.items() if is_coefficient(key)}
     own = describe_all({k: v for k, v in stated.items() if not isinstance(v, Flat)})
     words = words | dict.fromkeys(stated, "Flat()") | own
-    if any(key.startswith("coef[") for key in stated):
+    if "coef" in words and any(key.startswith("coef[") for key in stated):
         words["coef"] += "; unless named below"
     return words
