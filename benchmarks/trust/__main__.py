@@ -25,9 +25,9 @@ SMALL_SAMPLES = {
 }
 
 
-def _run(options, name, function, **arguments):
+def _run(options, name, function, module="measure", **arguments):
     path = jobs.folder("trust", options.smoke) / f"{name}.jsonl"
-    measurement = f"{__package__}.measure:{function}"
+    measurement = f"{__package__}.{module}:{function}"
     return jobs.run(path, "priorly", measurement, arguments, LIMIT, options.again)
 
 
@@ -46,6 +46,14 @@ def real_tables(options):
     columns = {name: name for name in ("table", "rows", "columns", "linear", "gp", "gp, s")}
     found = _run(options, "real-tables", "real_tables", count=2 if options.smoke else 40)
     tables.show("Default fits on real tables", [tables.picked(row, columns) for row in found])
+
+
+def generalized(options):
+    columns = {
+        name: name for name in ("table", "likelihood", "rows", "sampler", "CPU s", "outcome")
+    }
+    found = _run(options, "generalized", "default_fits", module="generalized")
+    tables.show("Groups and other likelihoods", [tables.picked(row, columns) for row in found])
 
 
 def small_samples(options):
@@ -75,7 +83,7 @@ def small_samples(options):
 
 
 def main():
-    parts = {each.__name__: each for each in (calibration, real_tables, small_samples)}
+    parts = {each.__name__: each for each in (calibration, real_tables, generalized, small_samples)}
     parser = jobs.parser(__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--models", nargs="+", choices=PAIRS, default=PAIRS, help="to calibrate")
