@@ -59,19 +59,25 @@ class Chains:
         blocks = -(-count * thin // self._block)
         done = [0] * len(self.states)
         stopped = threading.Event()
+        # Filled in place, since the draws of many effects leave no room for a second copy.
+        found: Records = {}
 
-        def run(chain: int) -> Records:
-            kept = []
+        def run(chain: int) -> None:
+            filled = 0
             while done[chain] < blocks and not stopped.is_set():
                 noise = self.step.noise(context, self._rngs[chain], self._block)
                 noise |= self._more_noise(self._rngs[chain], self._block)
                 state, records = to_numpy(_run_block(self.step, context, self.states[chain], noise))
                 first = (thin - 1 - done[chain] * self._block) % thin
-                kept.append({name: each[first::thin].copy() for name, each in records.items()})
-                self.states[chain] = state
+                kept = np.arange(first, self._block, thin)[: count - filled]
+                for name, each in records.items():
+                    if name not in found:
+                        shape = (len(done), count, *each.shape[1:])
+                        found.setdefault(name, np.empty(shape, each.dtype))
+                    found[name][chain, filled : filled + len(kept)] = each[kept]
+                self.states[chain], filled = state, filled + len(kept)
                 done[chain] += 1
                 progress(stage, sum(done) / (blocks * len(done)))
-            return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *kept) if kept else {}
 
-        chains = in_threads(run, range(len(self.states)), on_exit=stopped.set)
-        return {name: np.stack([chain[name] for chain in chains]) for name in chains[0]}
+        in_threads(run, range(len(self.states)), on_exit=stopped.set)
+        return found

@@ -253,9 +253,16 @@ def map_rows(function: Callable[..., Any], shared: Any, rows: Any, cost: float =
     size = (1000 if width < 300 else 50) if not cost else 25 if cost < 3e-4 else 2
     shared = jax.device_put(shared) if count > 4 * size else shared
 
+    found: dict[int, np.ndarray] = {}  # filled in place, to need no second copy
+
     def run(block: slice) -> Any:
         chosen = jax.tree.map(lambda leaf: repeat_last_row(leaf[block], size), rows)
-        return to_numpy(_map_block(function, not cost, shared, chosen))
+        leaves, tree = jax.tree.flatten(to_numpy(_map_block(function, not cost, shared, chosen)))
+        for at, leaf in enumerate(leaves):
+            if at not in found:
+                found.setdefault(at, np.empty((count, *leaf.shape[1:]), leaf.dtype))
+            found[at][block] = leaf[: block.stop - block.start]
+        return tree
 
-    parts = in_threads(run, row_blocks(count, size))
-    return jax.tree.map(lambda *leaves: np.concatenate(leaves)[:count], *parts)
+    tree = in_threads(run, row_blocks(count, size))[0]
+    return tree.unflatten(found[at] for at in sorted(found))

@@ -24,7 +24,7 @@ _HOPELESS = 0.02
 _MAX_PROPOSED = 7  # hyperparameters in one independent proposal
 _MAX_EFFECTS_A_ROW = 30  # since the compiled code grows with them
 _MANY_PARAMETERS = 200
-_STORED_VALUES = 3e8
+_STORED_VALUES = 2.7e8
 
 
 class _Attempts:

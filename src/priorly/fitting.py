@@ -37,8 +37,8 @@ def fit(
         model: a `Linear` or a `GP`.
         data: a dataframe, a file's path, or an array with a row for each observation.
         y: a formula such as "price ~ .", or the response's values.
-        sampler: "auto", "nuts", "elliptical", "gibbs", "metropolis", "surrogate" or "exact", or an
-            object from `priorly.inference` with that sampler's options.
+        sampler: "auto", "nuts", "hamiltonian", "elliptical", "gibbs", "metropolis", "surrogate" or
+            "exact", or an object from `priorly.inference` with that sampler's options.
         num_samples: draws for each chain. If omitted, the chains grow until they are long enough.
         progress: whether to show a bar on long work, or a function of the stage and its fraction.
         missing: "error", or "drop" to leave out rows that lack a value that the model uses.

@@ -13,6 +13,7 @@ from scipy import special
 
 import priorly
 from priorly import Linear, likelihoods
+from priorly.inference import Hamiltonian
 from priorly.inference.moves import effects as moves
 from priorly.inference.runs import mixed as runs
 from priorly.inference.targets import effects as targets
@@ -99,9 +100,9 @@ def plant(monkeypatch):
     return monkeypatch.setattr
 
 
-def inverted_ratio(plant):
+def wrong_ratio(plant):
     accepts = moves.accepts
-    plant(moves, "accepts", lambda uniform, log_ratio: accepts(uniform, -log_ratio))
+    plant(moves, "accepts", lambda uniform, log_ratio: accepts(uniform, log_ratio / 20))
 
 
 def missing_jacobian(plant):
@@ -113,15 +114,17 @@ def missing_jacobian(plant):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("fault", [inverted_ratio, missing_jacobian])
+@pytest.mark.parametrize("fault", [wrong_ratio, missing_jacobian])
 @pytest.mark.parametrize("model", [GAUSSIAN, BINARY], ids=["gibbs", "hamiltonian"])
 def test_planted_faults_break_the_score_identities(request, fault, model):
     table = one_way(model, 2.5)
+    # Short Hamiltonian steps are so nearly exact that even a wrong ratio hardly biases them.
+    sampler = "gibbs" if model is GAUSSIAN else Hamiltonian(target_accept_prob=0.6)
     # The right code is compiled first, so that no later test meets the faulty one.
-    assert priorly.fit(model, table, ONE_WAY).check().passed
+    assert priorly.fit(model, table, ONE_WAY, sampler=sampler).check().passed
     fault(request.getfixturevalue("plant"))
     with pytest.warns(priorly.FailedChecksWarning):
-        fit = priorly.fit(model, table, ONE_WAY, num_samples=1000)
+        fit = priorly.fit(model, table, ONE_WAY, sampler=sampler, num_samples=1000)
     assert not fit.check().table.loc["score identities", "passed"]
 
 

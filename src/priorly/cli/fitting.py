@@ -50,7 +50,8 @@ Link = Annotated[
 ]
 Sigma = Annotated[str | None, typer.Option(help="A formula for log sigma, such as '~ s(x)'.")]
 Sampler = Annotated[
-    str, typer.Option(help="auto, nuts, elliptical, gibbs, metropolis, surrogate or exact.")
+    str,
+    typer.Option(help="auto, nuts, hamiltonian, elliptical, gibbs, metropolis, surrogate, exact."),
 ]
 Seed = Annotated[int, typer.Option(help="The same seed gives the same draws.")]
 Missing = Annotated[Literal["error", "drop"], typer.Option(help="What to do with incomplete rows.")]
