@@ -9,7 +9,7 @@ import numpyro.distributions as dist
 from jax.scipy.special import gammaln
 from scipy import special
 
-from ..hyperparameters import Hyper, Values
+from ..hyperparameters import Hyper, Values, is_inferred
 from ..runtime import Array
 from ..special import softplus
 from .base import PseudoData, stirling_error
@@ -29,6 +29,10 @@ class NegativeBinomial(Poisson):
 
     def defaults(self) -> dict[str, Hyper]:
         return {"shape": dist.InverseGamma(np.float64(0.4), np.float64(0.3), validate_args=False)}
+
+    def notes(self) -> tuple[str, ...]:
+        note = "A large shape is the Poisson. Read its median, since its mean may be unbounded."
+        return *super().notes(), *(note,) * is_inferred(self.shape)
 
     def distribution(self, eta: Array, size: Array, values: Values) -> dist.Distribution:
         usual = dist.NegativeBinomial2(size * jnp.exp(eta), values["shape"], validate_args=False)
