@@ -18,7 +18,7 @@ from .binomial import Binomial
 class Bernoulli(Binomial):
     """y is 1 with probability F(eta), where `link` is "logit", "probit" or "cloglog"."""
 
-    name, size_is, response = "bernoulli", None, "binary"
+    name, size_is, response = "bernoulli", None, "binary"  # type: ignore[assignment]
 
     def distribution(self, eta: Array, size: Array, values: Values) -> dist.Distribution:
         usual = dist.BernoulliLogits(self._log_odds(eta), validate_args=False)

@@ -111,7 +111,7 @@ def encoded(
     spec: Spec, data: Any, y: Any, missing: str = "error", **roles: Any
 ) -> tuple[Encoding, Rows]:
     require_roles(spec.likelihood, **roles)
-    options = {"intercept": spec.intercept, "response": spec.likelihood.response}
+    options: dict[str, Any] = {"intercept": spec.intercept, "response": spec.likelihood.response}
     return prepare(
         data, y, kind=spec.kind, missing=missing, sigma=spec.sigma_formula, **options, **roles
     )
@@ -232,7 +232,7 @@ class Problem:
         streams = spec is not None and spec.streams and not self.encoding.blocks
         if spec is not None and streams and self.summary is not None:
             old = Summarized(self.encoding, self.summary, rows, rows.dropped, self.fingerprint)
-            options = {"missing": missing, "progress": progress} | roles
+            options: dict[str, Any] = {"missing": missing, "progress": progress, **roles}
             both = self._on_summary(
                 spec, old.merge(summarize(new, y, encoding=self.encoding, **options))
             )
