@@ -58,7 +58,8 @@ EXPERIMENTS = {
 }
 
 
-def run_priorly(experiment, seed):
+@functools.cache
+def space_of(experiment):
     import priorly
 
     def parameter(name, cells):
@@ -69,7 +70,13 @@ def run_priorly(experiment, seed):
             return priorly.Choice(cells.unique())
         return priorly.Levels(cells) if experiment.grid else priorly.Real(cells.min(), cells.max())
 
-    space = {name: parameter(name, cells) for name, cells in experiment.recipes.items()}
+    return {name: parameter(name, cells) for name, cells in experiment.recipes.items()}
+
+
+def run_priorly(experiment, seed):
+    import priorly
+
+    space = space_of(experiment)
     options = {"maximize" if experiment.sign > 0 else "minimize": experiment.table.columns[-1]}
     options["candidates"] = None if experiment.grid else experiment.recipes
     rows = []

@@ -12,6 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from priorly.models import InputError
 
 from .acquisition import ACQUISITIONS
+from .goal import Goal
 from .space import Choice
 
 if TYPE_CHECKING:
@@ -85,6 +86,13 @@ def _draw_front(axes: Axes, result: "Result", x: np.ndarray, outcome: str) -> No
     axes.plot(x[rows], mean, "*", color=ACCENT, markersize=10, label=f"{label}, with 95% interval")
 
 
+def _axis_title(goal: Goal, outcome: str) -> str:
+    objective = goal.objective(outcome)
+    if objective is None or objective.target is not None:
+        return _literal(outcome)
+    return f"{_literal(outcome)} ({'lower' if objective.sign > 0 else 'higher'} is better)"
+
+
 def front(result: "Result") -> Figure:
     goal, history, rows = result.goal, result.history, result.front_rows
     names = [each.outcome for each in goal.objectives]
@@ -104,8 +112,7 @@ def front(result: "Result") -> Figure:
         _draw_front(axes, result, mean, up)
         _mark_bounds(axes, result, across, vertical=True)
         _mark_bounds(axes, result, up)
-        x, y = (_literal(goal.objective(name) or name) for name in (across, up))
-        axes.set(xlabel=x, ylabel=y)
+        axes.set(xlabel=_axis_title(goal, across), ylabel=_axis_title(goal, up))
     _legend(figure)
     return figure
 
