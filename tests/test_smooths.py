@@ -81,6 +81,7 @@ def test_an_offset_has_the_default_priors_of_an_exposure():
     ("options", "message"),
     [
         ({"sigma": "x"}, "such as"),
+        ({"sigma": "~ s(z)"}, "no column 'z'"),
         ({"sigma": "~ 0 + x"}, "keeps its intercept"),
         ({"sigma": "~ (1 | x)"}, "no 0 or -1, groups"),
         ({"sigma": "~ y"}, "also on the right"),
@@ -129,6 +130,16 @@ def test_a_smooth_beside_an_offset_matches_its_exact_posterior(tmp_path):
 
     shifted, loaded = table[:5].assign(x=table.x + 30), priorly.load(fit.save(tmp_path / "fit.nc"))
     np.testing.assert_array_equal(loaded.predict(shifted), fit.predict(shifted))
+
+
+@pytest.mark.slow
+def test_four_smooths_leave_the_noise_that_mgcv_found_in_the_auto_data():
+    published = next(x for x in reference.answers("mixed/answers")["fits"] if x["table"] == "Auto")
+    fit = priorly.fit(Linear(), reference.table("mixed/Auto"), published["formula"])
+    assert fit.check().passed
+    # Its smoothing is by GCV and on another basis, so the match is judged in posterior sds.
+    variance = fit.parameters()["sigma"] ** 2
+    assert abs(variance.mean() - published["published"]["residual_variance"]) < variance.std() / 2
 
 
 @pytest.mark.slow
