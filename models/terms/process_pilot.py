@@ -13,10 +13,10 @@ from .sine_basis import SineBasis, all_orders
 
 # For one, two and three inputs: the basis functions that the pilot has, and the fewest to keep.
 _PILOT_FUNCTIONS = (200, 500, 500)
-_FEWEST = (16, 50, 80)
+_FEWEST = (64, 200, 250)
 _MOST, _MOST_IF_STATED = 500, 1500
 # The posterior may see a function that the pilot all but misses.
-_LEAST_VISIBLE = 0.02
+_LEAST_VISIBLE = (0.001, 0.02, 0.02)
 _LEAST_INFORMED, _MOST_INFORMED = 0.7, 150
 _LOG_SDS = 1.0, 1.5  # Of the priors on the amplitude and on a lengthscale, as in GP().
 
@@ -46,9 +46,11 @@ def bound_process(
 
     precision = pilot.total_precision / guess.noise**2
     seen = visibility(orders, guess.amplitude, guess.lengthscales, precision)
-    # A long lengthscale in the pilot is weak evidence against a few bends in that input.
+    # Where the signal is weak, the posterior reaches far shorter lengthscales than its mode.
     seen[: _FEWEST[count - 1]] = np.inf
-    size = _MOST_IF_STATED if block.is_sized else min((seen > _LEAST_VISIBLE).sum(), _MOST)
+    size = (
+        _MOST_IF_STATED if block.is_sized else min((seen > _LEAST_VISIBLE[count - 1]).sum(), _MOST)
+    )
     basis = SineBasis.of(orders[np.argsort(-seen, kind="stable")[:size]])
 
     sds, rows = (
@@ -67,7 +69,9 @@ def bound_process(
         basis,
         sum(features(basis, part).sum(axis=0) for part in parts) / len(X),
         np.array(block.ranges),
-        np.float64(pilot.total_precision if pilot.has_sigma else precision),
+        np.float64(
+            pilot.total_precision / (1.0 if pilot.has_sigma else max(guess.noise, 1.0)) ** 2
+        ),
         informed[:, :-1],
         informed[:, -1],
         name=block.name,
