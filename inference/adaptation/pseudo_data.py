@@ -120,4 +120,5 @@ def with_sums(target: EffectsTarget, working: Working) -> EffectsTarget:
         own = (by_level, (dense * weights) @ dense.T)
         total = own if total is None else jax.tree.map(np.add, total, own)
     assert total is not None
-    return replace(target, sums=Sums(working.precisions, *total, working.position, working.slope))
+    bundled = tuple(np.append(working.precisions, 0.0)[each.rows] for each in target.bundles)
+    return replace(target, sums=Sums(bundled, *total, working.position, working.slope))

@@ -30,7 +30,7 @@ def _move_and_cost(target: EffectsTarget, sampler: Sampler) -> tuple[BlockMove, 
     solving = _SECONDS_AN_OPERATION * target.arrangement.operations(target.factors)
     holding = 2e-9 * rows * len(target.factors) * (branches - 1)
     if isinstance(sampler, Gibbs):
-        tries = 1 if solving > 1e-4 else 5
+        tries = 5 if solving < 1e-5 else 2 if solving < 3e-5 else 1
         return CollapsedMove(tries), 2e-5 + holding + (1 + tries) * solving
     reading = branches * rows * (2e-8 + 5e-10 * len(target.rows.X))
     move = EllipticalBlockMove() if isinstance(sampler, Elliptical) else HamiltonianMove()

@@ -27,10 +27,12 @@ class Block:
         self.moved = np.array(target.moved[branch], dtype=int)
         self._branch, self._parents = target.arrangement.branches[branch], target.parents[branch]
         self._by_level = target.sums.by_level[branch]
-        self._others = self._level_shift = self._square_shift = 0.0
+        self._held: dict[int, Array] = {}
+        self._level_shift = self._square_shift = 0.0
         self._dense_shift = jnp.zeros(len(target.sums.dense))
         if len(target.arrangement.branches) > 1:
             self._hold_others(branch)
+        self._others = sum(target.factors[k].share(each) for k, each in self._held.items())
 
     def _centred(self, unknowns: Unknowns, values: Values, chosen: tuple[int, ...]) -> dict:
         factors = self.target.factors
@@ -44,22 +46,19 @@ class Block:
             if at == branch:
                 continue
             centred = self._centred(self.unknowns, values, other)
-            self._others += sum(target.factors[k].share(each) for k, each in centred.items())
+            self._held |= centred
             finest = centred[other[-1]]
             for k, parents in zip(other[-2::-1], target.parents[at][::-1], strict=True):
                 finest = jnp.hstack([centred[k], finest[parents]])
             crossed = finest.ravel() @ sums.by_level[at].reshape(finest.size, -1)
             self._dense_shift += crossed[finest.shape[1] :]
-        weighted, first = sums.precisions * self._others, target.factors[self._branch[0]]
-        columns = (each for k in self._branch for each in target.factors[k].columns())
-        self._level_shift = jnp.stack(
-            [
-                jnp.zeros(first.count).at[first.levels].add(weighted * each, **IN_BOUNDS)
-                for each in columns
-            ],
-            axis=1,
-        )
-        self._square_shift = weighted @ self._others
+        _, levels, factors = target.bundles[branch]
+        others = sum(factors[k].share(each) for k, each in self._held.items())
+        weighted, empty = sums.precisions[branch] * others, jnp.zeros(len(self._by_level))
+        columns = (each for k in self._branch for each in factors[k].columns())
+        shifts = [empty.at[levels].add(sum(weighted * each), **IN_BOUNDS) for each in columns]
+        self._level_shift = jnp.stack(shifts, axis=1)
+        self._square_shift = sum(weighted * others).sum()
 
     def at(self, own: Array) -> Array:
         """The whole position, given the part that moves with this block."""

@@ -25,17 +25,17 @@ from priorly.models import (
     static,
 )
 
-from .factors import Arrangement, Factor, arranged
+from .factors import Arrangement, Bundles, Factor, arranged
 
 
 class Sums(NamedTuple):
-    """Pseudo-data with these `precisions`, summed as `Nested` takes them.
+    """Pseudo-data summed as `Nested` takes them, with their `precisions` in each of the bundles.
 
     They were fitted at `position`. As the likelihood's own parameters move from there, the log of
     the precisions follows by `slope`, and the response by the columns that come after its own.
     """
 
-    precisions: Array
+    precisions: tuple[Array, ...]
     by_level: tuple[Array, ...]
     dense: Array
     position: Array
@@ -74,7 +74,8 @@ class EffectsTarget:
     """eta = `offset` + weights · `rows.X` + each factor's share. X has a row for each weight.
 
     The first weight is the intercept's, if there is one, with the Gaussian `level` (precision and
-    shift) for a prior. `sizes` has each hyperparameter's number of places in a position.
+    shift) for a prior. `sizes` has each hyperparameter's number of places in a position. Where
+    several branches take turns, each has the rows in `bundles` of its own.
     """
 
     model: Model
@@ -84,6 +85,7 @@ class EffectsTarget:
     level: Array
     factors: tuple[Factor, ...]
     parents: tuple[tuple[Array, ...], ...]
+    bundles: tuple[Bundles, ...]
     sums: Sums | None
     arrangement: Arrangement = static()
     sizes: tuple[tuple[str, int], ...] = static()
@@ -109,6 +111,8 @@ class EffectsTarget:
             tuple(factors[inner].parents_in(factors[outer]) for inner, outer in pairwise(branch))
             for branch in arrangement.branches
         )
+        turns = arrangement.branches if len(arrangement.branches) > 1 else ()
+        bundles = tuple(Bundles.of(factors[branch[0]], factors) for branch in turns)
         sizes = {
             name: math.prod(biject_to(prior.support).inverse_shape(prior.shape()))
             for name, prior in model.inferred().items()
@@ -123,6 +127,7 @@ class EffectsTarget:
             level,
             factors,
             parents,
+            bundles,
             None,
             arrangement,
             tuple(sizes.items()),

@@ -1,7 +1,7 @@
 """A model's groups and smooths as index arrays, and which of them are drawn together."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import jax
@@ -89,6 +89,27 @@ class Factor:
         parents = np.zeros(self.count, dtype=np.int32)
         parents[self.levels] = outer.levels
         return parents if np.array_equal(parents[self.levels], outer.levels) else None
+
+
+class Bundles(NamedTuple):
+    """The `rows` in columns that each lie within one of a factor's `levels`, padded with -1, and
+    all the `factors` at those rows. XLA adds up such columns much faster than it scatters rows."""
+
+    rows: Array
+    levels: Array
+    factors: tuple[Factor, ...]
+
+    @classmethod
+    def of(cls, by: Factor, factors: Sequence[Factor]) -> "Bundles":
+        sizes = np.bincount(by.levels, minlength=by.count)
+        height = int(np.clip(sizes.mean() // 3, 1, 8))
+        counts, order = -(-sizes // height), np.argsort(by.levels, kind="stable")
+        padding = counts * height - sizes
+        rows = np.full(counts.sum() * height, -1, dtype=np.int32)
+        rows[np.arange(len(order)) + np.repeat(padding.cumsum() - padding, sizes)] = order
+        rows = np.ascontiguousarray(rows.reshape(-1, height).T)
+        own = (replace(k, levels=k.levels[rows], slopes=k.slopes[:, rows]) for k in factors)
+        return cls(rows, by.levels[rows[0]], tuple(own))
 
 
 class Arrangement(NamedTuple):

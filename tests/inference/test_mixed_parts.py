@@ -22,7 +22,7 @@ from priorly.models import numerics
 @pytest.fixture
 def table():
     rng, count = np.random.default_rng(0), 90
-    pupil = rng.integers(18, size=count)
+    pupil = rng.integers(14, size=count)
     return pd.DataFrame(
         {
             "pupil": pupil,

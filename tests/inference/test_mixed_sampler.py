@@ -267,3 +267,11 @@ def test_many_small_binary_groups_match_quadrature():
     fit = priorly.fit(BINARY, table := one_way(BINARY, 2.5, levels=500), ONE_WAY)
     assert fit.sampler == "hamiltonian"
     assert_binary_answer(fit, table)
+
+
+@pytest.mark.study
+@pytest.mark.filterwarnings("ignore::priorly.FailedChecksWarning")
+def test_false_alarms_are_under_one_in_a_hundred_among_thousands_of_effects():
+    table, fits = one_way(GAUSSIAN, 1.0, levels=2000), 300
+    alarms = sum(not priorly.fit(GAUSSIAN, table, ONE_WAY, seed=k).check() for k in range(fits))
+    assert alarms < fits / 100
