@@ -112,7 +112,8 @@ def test_the_maximum_likelihood_is_the_published_one(name):
     table, published = reference.table(f"mixed/{entry['table']}"), entry["published"]
     for column, levels in answers["tables"][entry["table"]]["factors"].items():
         if isinstance(levels, list):
-            ordered = likelihood != "beta" and column in ("Sat", "rating")
+            levels = ["10", *levels[:-1]] if column == "batch" else levels
+            ordered = column in ("Sat", "rating")
             table[column] = pd.Categorical(table[column].astype(str), levels, ordered)
     roles = {"counts": "Freq"} if "Freq" in table else {}
     formula = formula or entry["formula"]
