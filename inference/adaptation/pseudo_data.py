@@ -51,7 +51,7 @@ class Working(NamedTuple):
         nudges = np.vstack([0 * position, _NUDGE * np.eye(len(position))[own]])
         on_device = jax.device_put((replace(target, sums=None), draws))
         found = [to_numpy(_averages(*on_device, count, each)) for each in nudges]
-        eta, slopes, curvatures = np.moveaxis(found, 1, 0)
+        eta, slopes, curvatures = np.stack(found, axis=1)
         # An outlier under heavy tails curves the wrong way.
         floor = 0.0 if target.model.likelihood.is_log_concave else 0.1
         typical = np.abs(curvatures).mean(axis=1, keepdims=True)

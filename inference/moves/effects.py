@@ -155,7 +155,8 @@ class HamiltonianMove:
             "n_steps": steps,
             "acceptance_rate": jnp.nan_to_num(jnp.exp(-jnp.maximum(error, 0))),
         }
-        return *choose(accepts(noise["accept"], -error), end.cache, start.cache), stats
+        unknowns, log_posterior = choose(accepts(noise["accept"], -error), end.cache, start.cache)
+        return unknowns, log_posterior, stats
 
 
 @dataclass(frozen=True)
@@ -178,7 +179,8 @@ class EllipticalBlockMove:
             noise["deviation"],
             noise["angles"],
         )
-        return *point.cache, {"invalid_proposals": invalid}
+        unknowns, log_posterior = point.cache
+        return unknowns, log_posterior, {"invalid_proposals": invalid}
 
 
 @dataclass(frozen=True)

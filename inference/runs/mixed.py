@@ -76,9 +76,9 @@ class MixedRun:
         self._context = self._context._replace(target=target, shapes=shapes)
 
     def warm_up(self, count: int | None, progress: Progress) -> int:
-        rates = (0.4, 0.15, 0.05) if self._adapts_steps else (0.0, 0.0)
+        rates = [0.4, 0.15, 0.05] if self._adapts_steps else [0.0, 0.0]
         if self.is_retuned:
-            rates = (0.1,)
+            rates = [0.1]
         if count is None:
             count = len(rates) * (50 if self.cost < 5e-3 else 30)
         for stage, rate in enumerate(rates):

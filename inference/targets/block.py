@@ -28,7 +28,8 @@ class Block:
         self._branch, self._parents = target.arrangement.branches[branch], target.parents[branch]
         self._by_level = target.sums.by_level[branch]
         self._held: dict[int, Array] = {}
-        self._level_shift = self._square_shift = 0.0
+        self._level_shift: Array = 0.0
+        self._square_shift: Array = 0.0
         self._dense_shift = jnp.zeros(len(target.sums.dense))
         if len(target.arrangement.branches) > 1:
             self._hold_others(branch)
@@ -58,7 +59,7 @@ class Block:
         columns = (each for k in self._branch for each in factors[k].columns())
         shifts = [empty.at[levels].add(sum(weighted * each), **IN_BOUNDS) for each in columns]
         self._level_shift = jnp.stack(shifts, axis=1)
-        self._square_shift = sum(weighted * others).sum()
+        self._square_shift = jnp.sum(sum(weighted * others))
 
     def at(self, own: Array) -> Array:
         """The whole position, given the part that moves with this block."""

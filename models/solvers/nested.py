@@ -89,7 +89,8 @@ class Nested(NamedTuple):
         `by_level` has the factors' rows of them for each finest level, and `dense` has the others.
         `counts` are the factors' numbers of levels, and `parents` map each to the next factor's.
         """
-        eliminated, log_determinant = [], 0.0
+        eliminated = []
+        log_determinant: Array = 0.0
         for depth, scaling in enumerate(scalings):
             if depth:
                 by_level = jax.ops.segment_sum(by_level, parents[depth - 1], counts[depth])
