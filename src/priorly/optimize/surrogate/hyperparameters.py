@@ -40,7 +40,7 @@ def _slice_along(data: Observations, start: Array, directions: Array, uniforms: 
 def sampled(
     data: Observations, start: np.ndarray | None, count: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """`count` draws, by slice sampling one coordinate at a time, half a sweep apart.
+    """`count` draws, by slice sampling one coordinate at a time, at least half a sweep apart.
 
     A chain with a `start` has only one more trial to follow. A new one warms up.
     """
@@ -48,17 +48,19 @@ def sampled(
         return laplace.sampled(data, start, count, rng)
     position = data.prior_mean if start is None else start
     warmup = max(WARMUP, count // 2) if start is None else 0
+    # Intervals need the rarer modes, such as more noise, in their right proportion.
+    thinning = 4 if count > 2 * DRAWS_PER_CALL else 1
     # The data fix the ratio of amplitude to lengthscales far better than their common size.
     ridge = Hyperparameters(0.5, 1.0, -1.0, 0.0, 0.0).position(len(position) - 4)
     sweep = np.vstack([ridge, np.diag(data.prior_sd)]) * BRACKET_IN_PRIOR_SDS
     directions = np.vstack([np.zeros(len(position)), np.tile(sweep, (DRAWS_PER_CALL // 2, 1))])
     kept = np.arange(1, DRAWS_PER_CALL + 1) * len(sweep) // 2
     draws: list[np.ndarray] = []
-    while len(draws) < warmup + count:
+    while len(draws) < warmup + count * thinning:
         uniforms = rng.random((len(directions), UNIFORMS_PER_SLICE))
         draws.extend(np.asarray(_slice_along(data, position, directions, uniforms))[kept])
         position = draws[-1]
-    return np.array(draws[-count:])
+    return np.array(draws[::-thinning][:count][::-1])
 
 
 @compiled
