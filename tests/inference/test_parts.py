@@ -110,7 +110,7 @@ def test_expectation_propagation_matches_the_exact_moments(likelihood, y, densit
 class Autoregression:
     """A run of known quality, whose draws record which run made them."""
 
-    name, cost, labels = "made up", 1e-5, {}
+    name, cost, labels, constants = "made up", 1e-5, {}, frozenset()
 
     def __init__(self, correlation, successor=None):
         self.correlation, self.successor = correlation, successor
