@@ -119,7 +119,7 @@ def missing_jacobian(plant):
 def test_planted_faults_break_the_score_identities(request, fault, model):
     table = one_way(model, 2.5)
     # Short Hamiltonian steps are so nearly exact that even a wrong ratio hardly biases them.
-    sampler = "gibbs" if model is GAUSSIAN else Hamiltonian(target_accept_prob=0.6)
+    sampler = "gibbs" if model is GAUSSIAN else Hamiltonian(target_accept_prob=0.4)
     # The right code is compiled first, so that no later test meets the faulty one.
     assert priorly.fit(model, table, ONE_WAY, sampler=sampler).check().passed
     fault(request.getfixturevalue("plant"))
