@@ -144,7 +144,8 @@ class GeneralizedPlan(Plan):
         found, stream = self._streamed_trial(settings, rng), self._table.stream
         if isinstance(found, Trial):
             return sample(self._independence_run(found, settings, rng), self, settings)
-        if (rows := stream and stream.gathered(settings.progress)) is None:
+        rows = None if stream is None else stream.gathered(settings.progress)
+        if rows is None:
             raise InputError(
                 f"This table is streamed, and {found}. Read it into memory, as with "
                 "pandas.read_parquet, and fit that."

@@ -84,7 +84,7 @@ class _Penalty(NamedTuple):
     scale: float
     flats: int
 
-    def __call__(self, positions: np.ndarray) -> np.ndarray:
+    def at(self, positions: np.ndarray) -> np.ndarray:
         weights = np.atleast_2d(positions)[:, self.flats :]
         log_prior = map_rows(_log_prior, (self.prior, np.float64(self.scale)), weights, 1e-6)
         return -log_prior.reshape(positions.shape[:-1])
@@ -124,7 +124,7 @@ def _optimum(
     flats = len(start) - len(term.errors) + term.flats
     if flats < len(start):
         penalty = _Penalty(term.prior, float(term.scales(1.0).at(model.completed(held))[1]), flats)
-        climb = partial(ascend, step_from=penalty.step, penalty=penalty)
+        climb = partial(ascend, step_from=penalty.step, penalty=penalty.at)
     rough = replace(surface, table=table.sampled())
     if count and (found := ascend(rough, start, 1.0, partial(step, moving=count))):
         start = found.position

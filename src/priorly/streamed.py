@@ -37,7 +37,7 @@ class _Stream:
 
     def gathered(self, progress: Progress) -> Observed | None:
         rows = self.reader.gathered(progress)
-        return rows and observed(_counted(rows))
+        return None if rows is None else observed(_counted(rows))
 
 
 def streamed_problem(
