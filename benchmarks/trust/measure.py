@@ -64,7 +64,7 @@ def real_tables(count):
     priorly.enable_compilation_cache()
     for name, table, formula in itertools.islice(_regressions(), count):
         row = {"table": name, "rows": len(table), "columns": table.shape[1]}
-        for kind, model in (("linear", Linear()), ("gp", GP())):
+        for kind, model in (("linear", Linear("gaussian")), ("gp", GP())):
             row[f"{kind}, s"], row[kind] = timed(_outcome, model, table, formula)
         yield row
 
