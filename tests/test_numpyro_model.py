@@ -44,9 +44,12 @@ def assert_same(theirs, ours):
     varies = np.ptp(ours, axis=(0, 1)) > 0
     assert_allclose(theirs[0, 0][~varies], ours[0, 0][~varies])
     for cut in np.quantile(ours, [0.15, 0.5, 0.85], axis=(0, 1), method="lower"):
-        below = (ours <= cut).astype(float)[..., varies]
-        error = array_stats.mcse(below, chain_axis=0, draw_axis=1, method="mean")
-        assert_mean((theirs <= cut)[..., varies], below.mean(axis=(0, 1)), error)
+        # Every draw of a binary response is at most 1, which leaves nothing to compare.
+        chosen = ~(ours <= cut).all(axis=(0, 1))
+        if chosen.any():
+            below = (ours <= cut).astype(float)[..., chosen]
+            error = array_stats.mcse(below, chain_axis=0, draw_axis=1, method="mean")
+            assert_mean((theirs <= cut)[..., chosen], below.mean(axis=(0, 1)), error)
 
 
 @pytest.mark.parametrize(

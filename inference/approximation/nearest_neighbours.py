@@ -95,7 +95,7 @@ class NearestNeighbours(NamedTuple):
 
     def log_evidence(self, kernel: kernels.Kernel, values: dict[str, Array]) -> Array:
         def given_neighbours(block: Covariance) -> Array:
-            neighbours = Covariance(*(each[:_NEIGHBOURS] for each in block))
+            neighbours = jax.tree.map(lambda each: each[:_NEIGHBOURS], block)
             return block.log_evidence(kernel, values) - neighbours.log_evidence(kernel, values)
 
         return jax.lax.map(given_neighbours, self.blocks).sum()

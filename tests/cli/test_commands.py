@@ -100,7 +100,7 @@ def test_a_failed_fit_says_so_first_and_exits_3(run):
     ("arguments", "message"),
     [
         (["fit", "absent.csv", "y ~ ."], "absent.csv"),
-        (["fit", "data.csv", "y ~ b + (1|c)"], "(1|"),
+        (["fit", "data.csv", "y ~ b + (1|c"], "bracket"),
         (["fit", "data.csv", "y ~ .", "--out", "data.csv"], "would replace"),
         (["fit", "data.csv", "y ~ .", "--report", "absent/r.html"], "there is no folder"),
         (["fit", "data.csv", "y ~ .", "--approximation", "basis"], "--model gp"),
