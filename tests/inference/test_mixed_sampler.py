@@ -224,6 +224,15 @@ def test_every_likelihood_and_term_agrees_with_nuts(likelihood):
     assert_agree(fit, priorly.fit(*arguments, **roles, sampler="nuts", num_samples=1000))
 
 
+@pytest.mark.study
+@pytest.mark.parametrize("likelihood", CASES)
+def test_every_likelihood_and_term_is_calibrated(likelihood):
+    model, terms, roles = CASES[likelihood]
+    arguments = (model, simulated(likelihood), f"y ~ {terms}")
+    found = priorly.calibrate(*arguments, **roles, replicates=60, num_samples=200)
+    assert found.passed, found
+
+
 @pytest.mark.parametrize("likelihood", ["poisson", "gaussian"])
 @pytest.mark.study
 def test_branches_taken_in_turn_agree_with_one_block(monkeypatch, likelihood):
