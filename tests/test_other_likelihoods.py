@@ -140,7 +140,7 @@ def test_a_gp_matches_its_reweighted_prior(name):
         low, high = (special.expit(own[:, [k]] - f) for k in (0, 1))
         each = np.choose(rows["grade"].to_numpy() // 3 + 1, [low, high - low, 1 - high])
     else:
-        fit = priorly.fit(GP(kernel, likelihood=name, mean=0), rows, "amount / 6 ~ x")
+        fit = priorly.fit(GP(kernel, likelihood=name, mean=0), rows, "I(amount / 6) ~ x")
         own, found = rng.normal(np.log(5), 2, (count, 1)), np.log(draws_of(fit, "shape"))[..., None]
         each = stats.gamma.pdf(rows["amount"] / 6, np.exp(own), scale=np.exp(f - own))
     weights = each.prod(axis=1) / each.prod(axis=1).sum()
