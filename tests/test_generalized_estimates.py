@@ -23,6 +23,8 @@ SLOW, STUDY = pytest.mark.slow, [pytest.mark.slow, pytest.mark.study]
 
 def scikit_learns(X, C, lasso):
     options = {"solver": "saga", "l1_ratio": 1.0, "random_state": 0} if lasso else {}
+    if lasso and LogisticRegression().get_params().get("penalty") == "l2":
+        options["penalty"] = "elasticnet"  # scikit-learn 1.7 ignores l1_ratio without it.
     found = LogisticRegression(C=C, tol=1e-12, max_iter=100_000, **options).fit(X, Y)
     return found.intercept_[0], found.coef_[0]
 
