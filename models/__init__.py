@@ -37,6 +37,7 @@ from .runtime import (
     numerics,
     pad_rows,
     padded_size,
+    pytree,
     row_blocks,
     static,
     to_numpy,

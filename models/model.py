@@ -5,7 +5,6 @@ from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
@@ -24,7 +23,7 @@ from .hyperparameters import (
 )
 from .likelihoods import Likelihood
 from .priors.named import NamedPriors
-from .runtime import Array, namespace
+from .runtime import Array, namespace, pytree
 
 if TYPE_CHECKING:
     from .prediction.shares import Share
@@ -144,7 +143,7 @@ class Term:
         return None
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True, eq=False)
 class Model:
     """Terms and a likelihood whose defaults have met the data."""

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
-from dataclasses import field
+from dataclasses import field, fields
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
@@ -138,11 +138,31 @@ def compiled(function: Callable[..., Any], static: tuple[int, ...] = ()) -> Call
     return jax.jit(traced, static_argnums=static, compiler_options=_UNSPLIT_LOOPS)
 
 
+def pytree(cls: type[Item]) -> type[Item]:
+    """Let compiled code take a dataclass, whose `static` fields shape that code.
+
+    JAX's `register_dataclass` counts two classes with the same fields as one structure, and so
+    now and then runs the code that it compiled for the other. Here the class is in the structure.
+    """
+    own = [each for each in fields(cls) if each.init]  # type: ignore[arg-type]
+    fixed = tuple(each.name for each in own if each.metadata.get("static"))
+    traced = tuple(each.name for each in own if each.name not in fixed)
+
+    def flatten(part: Item) -> tuple[list[Any], tuple[Any, ...]]:
+        return [getattr(part, name) for name in traced], (cls, *[getattr(part, n) for n in fixed])
+
+    def unflatten(structure: tuple[Any, ...], children: Any) -> Item:
+        return cls(**dict(zip(fixed + traced, (*structure[1:], *children), strict=True)))
+
+    jax.tree_util.register_pytree_node(cls, flatten, unflatten)
+    return cls
+
+
 def as_pytree(part: Item) -> Item:
     """Let compiled code take a dataclass of the user's own, whether or not they registered it."""
     if jax.tree_util.treedef_is_leaf(jax.tree.structure(part)):
         with suppress(ValueError):
-            jax.tree_util.register_dataclass(type(part))
+            pytree(type(part))
     return part
 
 

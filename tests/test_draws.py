@@ -27,7 +27,6 @@ from priorly.models.kernels import (
 
 
 def own_kernel(correlation):
-    @jax.tree_util.register_dataclass
     @dataclass(frozen=True, eq=False, repr=False)
     class Own(Stationary):
         def correlation(self, squared):

@@ -15,6 +15,7 @@ from priorly.models import (
     collapsed_gp_model,
     compiled,
     in_threads,
+    pytree,
     to_numpy,
 )
 
@@ -23,7 +24,7 @@ from .modes import Mode, climb, find_modes, value_and_gradient
 from .starts import Starts
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class _PointObjective:
     """The marginal likelihood, alone or times the prior. A mode carries no Jacobian."""

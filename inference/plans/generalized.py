@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import cast
 
-import jax
 import numpy as np
 import numpyro.distributions as dist
 
@@ -20,6 +19,7 @@ from priorly.models import (
     padded_size,
     plain_model,
     priors,
+    pytree,
 )
 
 from ..adaptation.mixture import Component
@@ -45,7 +45,7 @@ _LEAST_MERIT = 0.3
 _LEAST_STREAMED_MERIT = 0.15
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True, eq=False)
 class _Rounded(priors.ScaledPrior):
     """A Gaussian with another prior's sd. Newton's method would stall at the Laplace's kink."""

@@ -2,15 +2,13 @@
 
 from dataclasses import dataclass
 
-import jax
-
-from priorly.models import Array, Density, GPPosterior, Model, Values, collapsed_gp_model
+from priorly.models import Array, Density, GPPosterior, Model, Values, collapsed_gp_model, pytree
 
 from ..slicing import Point
 from .base import Target
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class CollapsedTarget(Target):
     process: GPPosterior

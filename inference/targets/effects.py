@@ -6,7 +6,6 @@ from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
@@ -22,6 +21,7 @@ from priorly.models import (
     Offset,
     Smooth,
     Values,
+    pytree,
     static,
 )
 
@@ -68,7 +68,7 @@ def hyperparameter_model(model: Model) -> None:
         numpyro.sample("local", local.expand((len(term.errors) - term.flats,)).to_event())
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True, eq=False)
 class EffectsTarget:
     """eta = `offset` + weights · `rows.X` + each factor's share. X has a row for each weight.

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
-from priorly.models import Array, Group, Smooth, Values, static
+from priorly.models import Array, Group, Smooth, Values, pytree, static
 from priorly.models.solvers.nested import times_transpose
 
 # Past this many dense columns, one factorisation costs more than a transition of NUTS.
@@ -16,7 +15,7 @@ MAX_DENSE = 400
 IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True, eq=False)
 class Factor:
     """`levels` has each row's, and `slopes` has a row for each effect but the intercept.

@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from priorly.models import Array, Density, GPPosterior, Model, gaussian
+from priorly.models import Array, Density, GPPosterior, Model, gaussian, pytree
 
 from ..adaptation.expectation_propagation import MovingPseudoData
 from ..slicing import UNIFORMS_PER_SLICE, Point, slice_ellipse, slice_line
@@ -114,7 +114,7 @@ class Stretch(NamedTuple):
         return slice_line(evaluate, point(jnp.zeros(()), prior), 3.0, uniforms)[0].cache
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class LatentTarget(Target):
     """The posterior of the hyperparameters and η, for pseudo-data that resemble the data."""

@@ -15,6 +15,7 @@ from priorly.models import (
     Values,
     compiled,
     plain_model,
+    pytree,
     row_blocks,
     to_numpy,
 )
@@ -121,7 +122,7 @@ class Surface:
             return add(likelihood, to_numpy(_prior_near(self.chart, position)))
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class PlainTarget(Target):
     """For moves that take one point at a time."""

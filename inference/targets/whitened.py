@@ -2,18 +2,26 @@
 
 from dataclasses import dataclass
 
-import jax
 import jax.numpy as jnp
 from numpyro import handlers
 from numpyro.infer.util import log_density
 
-from priorly.models import Array, CompressedModel, Density, FlatBlock, Scales, Spectrum, Values
+from priorly.models import (
+    Array,
+    CompressedModel,
+    Density,
+    FlatBlock,
+    Scales,
+    Spectrum,
+    Values,
+    pytree,
+)
 
 from ..slicing import Point
 from .base import Target
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True)
 class WhitenedRegression(Target):
     """The NumPyro model's density, after a change of variables.

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..hyperparameters import Hyper, log_normal
-from ..runtime import Array, numerics, static
+from ..runtime import Array, numerics, pytree, static
 
 
 class Spread(NamedTuple):
@@ -172,7 +172,7 @@ class Combination(Kernel):
         return type(self)(tuple(part.at(values) for part in self.parts))
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True, eq=False, repr=False)
 class Sum(Combination):
     """k1 + k2: the sum of independent functions."""
@@ -190,7 +190,7 @@ class Sum(Combination):
         return " + ".join(part.outline() for part in self.parts)
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True, eq=False, repr=False)
 class Product(Combination):
     """k1 * k2, with one amplitude between them."""

@@ -3,14 +3,12 @@
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Self
 
-import jax
-
 from ..hyperparameters import log_normal
-from ..runtime import Array
+from ..runtime import Array, pytree
 from .base import Elementary, Spread
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True, eq=False, repr=False)
 class DotProduct(Elementary):
     """Σⱼ aⱼ bⱼ / lengthscaleⱼ²: a linear function whose slopes have sd amplitude / lengthscale.

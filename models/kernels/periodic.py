@@ -3,17 +3,16 @@
 from dataclasses import dataclass
 from typing import Self
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
 from ..hyperparameters import Hyper, log_normal
-from ..runtime import Array
+from ..runtime import Array, pytree
 from .base import Elementary, Spread
 from .distances import squared_distances
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True, eq=False, repr=False)
 class Periodic(Elementary):
     """exp(-2 Σⱼ sin²(π (aⱼ - bⱼ) / periodⱼ) / lengthscaleⱼ²). The lengthscale has no units."""

@@ -5,13 +5,12 @@ import numbers
 from dataclasses import dataclass
 from typing import Self
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
 from ..errors import InputError
 from ..hyperparameters import Hyper, log_normal
-from ..runtime import Array, namespace, static
+from ..runtime import Array, namespace, pytree, static
 from .base import Elementary, Spread
 from .bessel import half_integer, matern_correlation, smooth_half_integer
 from .distances import squared_distances
@@ -34,7 +33,7 @@ class Stationary(Elementary):
         return {self.site("lengthscale"): ranges * shortest ** (1 - rung)}
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True, eq=False, repr=False)
 class SquaredExponential(Stationary):
     """exp(-r² / 2): infinitely smooth functions."""
@@ -47,7 +46,7 @@ class SquaredExponential(Stationary):
         return (dimension * math.log(2 * math.pi) - squared) / 2
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True, eq=False, repr=False)
 class Matern(Stationary):
     """2^(1-ν) / Γ(ν) · (√(2ν) r)^ν K_ν(√(2ν) r): smoother as `nu` grows."""
@@ -80,7 +79,7 @@ class Matern(Stationary):
         return peak - power * namespace(squared).log1p(squared / (2 * self.nu))
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True, eq=False, repr=False)
 class RationalQuadratic(Stationary):
     """(1 + r² / (2 alpha))^-alpha: a mixture of lengthscales, wider as `alpha` shrinks."""

@@ -2,18 +2,17 @@
 
 from dataclasses import dataclass
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 
 from ..hyperparameters import Values
-from ..runtime import Array
+from ..runtime import Array, pytree
 from .base import PseudoData, require
 from .binomial import Binomial
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True, eq=False)
 class Bernoulli(Binomial):
     """y is 1 with probability F(eta), where `link` is "logit", "probit" or "cloglog"."""

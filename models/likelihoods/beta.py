@@ -2,20 +2,19 @@
 
 from dataclasses import dataclass
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 from scipy import special
 
 from ..hyperparameters import Hyper, Values, log_normal
-from ..runtime import Array
+from ..runtime import Array, pytree
 from ..special import log_gamma
 from .base import Likelihood, PseudoData, require
 from .links import LINKS
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True, eq=False)
 class Beta(Likelihood):
     """Shares of mean m = F(eta) and variance m (1 - m) / (1 + precision).

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import jax
 import numpy as np
 import numpyro.distributions as dist
 from jax.scipy.special import gammaln
@@ -10,12 +9,12 @@ from scipy import special
 
 from ..errors import InputError
 from ..hyperparameters import Values
-from ..runtime import Array
+from ..runtime import Array, pytree
 from .base import Likelihood, PseudoData, require, total
 from .links import LINKS
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True, eq=False)
 class Binomial(Likelihood):
     """y ~ Binomial(trials, F(eta)), where `link` is "logit", "probit" or "cloglog"."""

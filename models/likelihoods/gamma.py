@@ -2,19 +2,18 @@
 
 from dataclasses import dataclass
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 from scipy import special
 
 from ..hyperparameters import Hyper, Values, log_normal
-from ..runtime import Array
+from ..runtime import Array, pytree
 from .base import Likelihood, PseudoData, require, stirling_error
 from .links import log
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True, eq=False)
 class Gamma(Likelihood):
     """Amounts of mean m = exp(eta) and variance m² / shape.

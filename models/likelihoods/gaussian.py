@@ -2,17 +2,16 @@
 
 from dataclasses import dataclass
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 
 from ..hyperparameters import Hyper, Values
-from ..runtime import Array
+from ..runtime import Array, pytree
 from .base import Likelihood
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True, eq=False)
 class Gaussian(Likelihood):
     """y ~ Normal(eta, sigma / √weight)."""

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
@@ -10,13 +9,13 @@ from jax.scipy.special import gammaln
 from scipy import special
 
 from ..hyperparameters import Hyper, Values, is_inferred
-from ..runtime import Array
+from ..runtime import Array, pytree
 from ..special import softplus
 from .base import PseudoData, stirling_error
 from .poisson import Poisson
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True, eq=False)
 class NegativeBinomial(Poisson):
     """Counts of mean m = exposure · exp(eta) and variance m + m² / shape.

@@ -12,7 +12,7 @@ import numpyro.distributions as dist
 
 from ..errors import InputError
 from ..hyperparameters import Hyper, Values, describe, is_inferred, resolve
-from ..runtime import Array, static
+from ..runtime import Array, pytree, static
 from .base import Likelihood, PseudoData, require
 from .cutpoints import Ordered, Spread
 from .links import LINKS
@@ -20,7 +20,7 @@ from .links import LINKS
 CUTPOINT_SD = 5.0
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True, eq=False)
 class Ordinal(Likelihood):
     """P(y ≤ level k) = F(cutpoints[k] - eta), where `link` is "logit", "probit" or "cloglog".

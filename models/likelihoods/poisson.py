@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
@@ -10,12 +9,12 @@ from jax.scipy.special import gammaln
 from scipy import special
 
 from ..hyperparameters import Values
-from ..runtime import Array
+from ..runtime import Array, pytree
 from .base import Likelihood, PseudoData, require, total
 from .links import log
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True, eq=False)
 class Poisson(Likelihood):
     """y ~ Poisson(exposure · exp(eta))."""

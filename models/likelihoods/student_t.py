@@ -2,17 +2,16 @@
 
 from dataclasses import dataclass
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 
 from ..hyperparameters import Hyper, Values
-from ..runtime import Array
+from ..runtime import Array, pytree
 from .base import Likelihood, PseudoData, stirling_error
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True, eq=False)
 class StudentT(Likelihood):
     """y ~ eta + sigma / √weight · StudentT(df). The default prior on `df` is Pareto(2.5, 1)."""

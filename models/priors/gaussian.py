@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
-import jax
 import numpy as np
 import numpyro.distributions as dist
 
 from ..errors import InputError
 from ..hyperparameters import in_order, resolve
+from ..runtime import pytree
 from .base import WEAK_SD, ScaledPrior, Units
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True, eq=False)
 class Gaussian(ScaledPrior):
     """coef ~ Normal(mean, scale² · cov). Its mode is ridge regression.
@@ -63,7 +63,7 @@ class Gaussian(ScaledPrior):
             raise InputError("cov must be positive definite.") from None
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True, eq=False)
 class Weak(Gaussian):
     """coef ~ Normal(0, 2.5 sd(y)) on standardised inputs, which leaves a real effect its size.

@@ -5,16 +5,15 @@ import numbers
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Self
 
-import jax
 import numpy as np
 import numpyro.distributions as dist
 
 from ..errors import InputError
-from ..runtime import Array
+from ..runtime import Array, pytree
 from .base import ScaleMixture, Units
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True, eq=False)
 class Horseshoe(ScaleMixture):
     """coef ~ Normal(0, scale · local), local ~ HalfCauchy(1): most near zero, a few left alone.

@@ -2,16 +2,15 @@
 
 from dataclasses import dataclass
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 
-from ..runtime import Array
+from ..runtime import Array, pytree
 from .base import ScaleMixture
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True, eq=False)
 class Laplace(ScaleMixture):
     """p(coef) ∝ exp(-|coef| / scale). Its mode is the lasso."""

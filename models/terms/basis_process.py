@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
@@ -25,14 +24,14 @@ from ..prediction.basis_share import BasisShare
 from ..priors.named import NamedPriors
 from ..process import Solver
 from ..reparameterized import Coordinates, Reparameterized
-from ..runtime import Array, namespace, static
+from ..runtime import Array, namespace, pytree, static
 from .sine_basis import BOX, REACH, SineBasis, all_orders, sine_variances
 
 # Leaving out this share of the posterior variance narrows the function's intervals by 5%.
 _MAX_LEFT_OUT = 0.1
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True, eq=False)
 class BasisProcess(Term):
     """(basis - means) · weights, so the function's mean over the fitted rows is the intercept's.

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
@@ -27,7 +26,7 @@ from ..priors import CoefficientPrior, Flat, Gaussian
 from ..priors.named import NamedPriors, positive_prior
 from ..process import Solver
 from ..reparameterized import Coordinates, Reparameterized
-from ..runtime import Array, map_rows, static
+from ..runtime import Array, map_rows, pytree, static
 from .basis import Basis, identity, last_rows, shortest_solution
 from .named_coefficients import (
     OwnPrior,
@@ -99,7 +98,7 @@ class Intercept(NamedTuple):
         return numpyro.sample("intercept", site)
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True, eq=False)
 class Coefficients(Term):
     """intercept + X coef, where coef = centre + basis · weights.

@@ -20,10 +20,10 @@ from ..prediction.process_share import ProcessShare
 from ..priors.named import NamedPriors, positive_prior
 from ..process import GPPosterior, Solver
 from ..reparameterized import Coordinates, Reparameterized
-from ..runtime import Array
+from ..runtime import Array, pytree
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True, eq=False)
 class GaussianProcess(Term):
     """f ~ GP(mean, kernel). The site `f` is at the fitted rows, and `f_new` at any others."""

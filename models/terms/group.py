@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
@@ -17,11 +16,11 @@ from ..priors.correlations import correlation_root, pairs, stated_correlations
 from ..priors.named import NamedPriors, group_sd
 from ..process import Solver
 from ..reparameterized import Coordinates, Reparameterized
-from ..runtime import Array, namespace, static
+from ..runtime import Array, namespace, pytree, static
 from .group_notes import sd_notes
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True, eq=False)
 class Group(Term):
     """Z · effects[level], where each level's k effects are Normal(0, root rootᵀ).

@@ -18,14 +18,14 @@ from ..prediction.basis_share import BasisShare
 from ..priors.named import NamedPriors
 from ..process import Solver
 from ..reparameterized import Coordinates, Reparameterized
-from ..runtime import Array, namespace, static
+from ..runtime import Array, namespace, pytree, static
 from .smooth import Smooth
 
 # A typical sd of log sigma over the rows, for the smooths' default priors.
 _SPREAD = 0.4
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True, eq=False)
 class LogSigma(Term):
     """log(a row's sigma / sigma) = (the `columns` of X - means) · sigma_coef + smooths.

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import jax
 import numpy as np
 
 from ..columns import Block, Observed
@@ -12,10 +11,10 @@ from ..likelihoods import Likelihood
 from ..model import Model, Scope, Term
 from ..prediction.basis_share import BasisShare
 from ..process import Solver
-from ..runtime import Array, static
+from ..runtime import Array, pytree, static
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True, eq=False)
 class Offset(Term):
     """One `column` of X, with a coefficient of 1."""

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
@@ -25,14 +24,14 @@ from ..prediction.basis_share import BasisShare
 from ..priors.named import NamedPriors
 from ..process import Solver
 from ..reparameterized import Coordinates, Reparameterized
-from ..runtime import Array, namespace, static
+from ..runtime import Array, namespace, pytree, static
 
 # The prior's scale for sd, over that of eta. Most of sd goes to the slowest bend, so a curve with
 # several turns needs one well above its own size.
 _SD_SCALE = 2.5
 
 
-@jax.tree_util.register_dataclass
+@pytree
 @dataclass(frozen=True, eq=False)
 class Smooth(Term):
     """The `columns` of X times independent Normal(0, sd) weights.
