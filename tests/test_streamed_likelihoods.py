@@ -74,7 +74,7 @@ def test_a_small_file_is_held(tmp_path):
     TABLE[:300].to_csv(path := tmp_path / "small.csv", index=False)
     fit = priorly.fit(LOGISTIC, path, "y ~ x")
     assert len(fit.problem.rows.y) == 300
-    assert fit.summary().equals(priorly.fit(LOGISTIC, pd.read_csv(path), "y ~ x").summary())
+    assert fit.summary().equals(priorly.fit(LOGISTIC, TABLE[:300], "y ~ x").summary())
 
 
 def test_what_passes_cannot_serve_is_refused_with_the_cause(folder):
