@@ -19,6 +19,11 @@ def require_count(name: str, value: object, least: int) -> None:
         raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
 
 
+def _require_accept_prob(target: float) -> None:
+    if not 0 < target < 1:
+        raise InputError("target_accept_prob must be between 0 and 1.")
+
+
 @dataclass(frozen=True)
 class Sampler:
     name: ClassVar[str]
@@ -41,8 +46,7 @@ class NUTS(Sampler):
 
     def __post_init__(self) -> None:
         require_count("max_tree_depth", self.max_tree_depth, 1)
-        if not 0 < self.target_accept_prob < 1:
-            raise InputError("target_accept_prob must be between 0 and 1.")
+        _require_accept_prob(self.target_accept_prob)
 
 
 @dataclass(frozen=True)
@@ -53,8 +57,7 @@ class Hamiltonian(Sampler):
     target_accept_prob: float = 0.85
 
     def __post_init__(self) -> None:
-        if not 0 < self.target_accept_prob < 1:
-            raise InputError("target_accept_prob must be between 0 and 1.")
+        _require_accept_prob(self.target_accept_prob)
 
 
 @dataclass(frozen=True)
