@@ -40,16 +40,14 @@ from ..binding import Problem, Roles, observed, some_rows
 from ..progress import progress_bar
 from ..storage.files import write
 from ..storage.sharing import without_rows
-from .effects import effect_grid
+from .effects import Effects
 from .estimates import beside_the_posterior
 from .groups import effects_table, group_importances
-from .prediction import Predicts
 from .relevance import importances
 from .views import View, described
 
 if TYPE_CHECKING:
     import xarray as xr
-    from matplotlib.figure import Figure
 
 
 class FailedChecksWarning(UserWarning):
@@ -57,7 +55,7 @@ class FailedChecksWarning(UserWarning):
 
 
 @dataclass(eq=False, repr=False)
-class Fit(Predicts):
+class Fit(Effects):
     """A posterior, with its verdict."""
 
     problem: Problem
@@ -317,19 +315,6 @@ class Fit(Predicts):
         frame = described(np.array(list(found.values())), prob, pd.Index(list(found), name="input"))
         return View.of(frame.sort_values("mean", ascending=False), self._heading())
 
-    def effect(
-        self, name: str, by: str | None = None, prob: float = 0.95, *, groups: str = "typical"
-    ) -> pd.DataFrame:
-        """The mean response along one input, with the others at typical values.
-
-        The index holds the input's values, and those of `by` if it is given. `groups` is "typical"
-        or "average", as in `predict`.
-        """
-        grid = effect_grid(self.encoding, name, by)
-        return self.predict(grid, prob, "mean", groups=groups).set_axis(
-            grid.set_index([name, by] if by else name).index
-        )
-
     @numerics()
     def replicates(self, count: int = 50, max_rows: int = 500) -> tuple[np.ndarray, np.ndarray]:
         """The response at up to `max_rows` fitted rows, and `count` simulations of it."""
@@ -358,10 +343,6 @@ class Fit(Predicts):
             settings = Settings(as_sampler(sampler), self.shape[0], num_samples, None, seed, show)
             problem = self.problem.extended(new, y, missing=missing, progress=show, **roles)
             return warn_if_failed(Fit.of(problem, settings))
-
-    def plot_effect(self, name: str, by: str | None = None, prob: float = 0.95) -> "Figure":
-        """A figure of `effect`."""
-        return reports.plot_effect(self, name, by=by, prob=prob)
 
     def report(self, path: str | PathLike = "report.html") -> Path:
         """Write one self-contained HTML page."""
