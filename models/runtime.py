@@ -20,6 +20,8 @@ import scipy.linalg  # noqa: F401  (JAX calls SciPy's LAPACK, which must be load
 from jax._src.xla_bridge import backends_are_initialized
 from threadpoolctl import ThreadpoolController
 
+from .compiled_code import CODE_BUDGET
+
 # A NumPy array, a JAX array or a tracer: the formulas serve all three.
 Array = Any
 Item = TypeVar("Item")
@@ -56,6 +58,10 @@ class _SingleThreadedBlas:
         self._lock = threading.Lock()
         self._calls = 0
         self._limits = ExitStack()
+
+    @property
+    def is_idle(self) -> bool:
+        return self._calls == 0
 
     @functools.cached_property
     def _controller(self) -> ThreadpoolController:
@@ -119,6 +125,8 @@ if hasattr(os, "register_at_fork"):
 @contextmanager
 def numerics() -> Iterator[None]:
     """Scope float64 and single-threaded BLAS. Works as a decorator too: `@numerics()`."""
+    if CODE_BUDGET.has_grown and _BLAS.is_idle:
+        CODE_BUDGET.enforce()
     guard = _refusing_jax_after_fork() if _FORKED.is_set() else nullcontext()
     with guard, jax.enable_x64(True), _BLAS:
         yield
@@ -132,6 +140,7 @@ def compiled(function: Callable[..., Any], static: tuple[int, ...] = ()) -> Call
 
     @functools.wraps(function)
     def traced(*arguments: Any) -> Any:
+        CODE_BUDGET.has_grown = True
         with _TRACING:
             return function(*arguments)
 

@@ -5,6 +5,8 @@ import jax
 import pytest
 from hypothesis import settings
 
+from priorly.models.compiled_code import CODE_BUDGET
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 
@@ -27,8 +29,10 @@ def pytest_collection_modifyitems(config, items):
 
 
 @pytest.fixture
-def compilations():
+def compilations(monkeypatch):
     """A list that gains an entry whenever JAX lowers a function for compiling."""
+    CODE_BUDGET.enforce()
+    monkeypatch.setattr(CODE_BUDGET, "enforce", lambda: None)
     seen = []
 
     def listen(event, duration, **details):

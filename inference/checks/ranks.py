@@ -5,6 +5,7 @@ which takes several times longer than sampling thousands of group effects.
 """
 
 import functools
+import threading
 
 import numpy as np
 from arviz_stats.base import array_stats
@@ -12,6 +13,8 @@ from scipy import special
 
 # Chains that mix well have lost their autocorrelation by one of these lags.
 _LAGS = (12, 48)
+# ArviZ silences warnings and then restores them. Two threads doing so would leave them silenced.
+_IN_ARVIZ = threading.Lock()
 
 
 @functools.lru_cache(maxsize=4)
@@ -70,7 +73,8 @@ def _effective_sizes(chains: np.ndarray) -> np.ndarray:
             time = _correlation_time(chains if left.all() else chains[left], lags)
             sizes[left] = total / np.maximum(time, 1 / np.log10(total))
     if (left := np.isnan(sizes)).any():
-        sizes[left] = array_stats.ess(chains[left], method="identity")
+        with _IN_ARVIZ:
+            sizes[left] = array_stats.ess(chains[left], method="identity")
     return sizes
 
 

@@ -1,5 +1,7 @@
 """The verdict rejects planted faults, and seldom a correct fit."""
 
+import time
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -159,3 +161,15 @@ def test_false_alarms_are_under_one_in_a_hundred(fits):
         alarms += not priorly.fit(Linear(family), X, y, seed=seed).check().passed
     print(f"{alarms} false alarms in {fits} fits")
     assert alarms < fits / 100
+
+
+def test_judging_slow_chains_on_threads_leaves_warnings_on(monkeypatch):
+    def slow_rfft(*arguments, **options):
+        time.sleep(0.002)  # so that the threads overlap
+        return np.fft.rfft(*arguments, **options)
+
+    monkeypatch.setattr(array_stats, "rfft", slow_rfft)
+    walks = np.random.default_rng(0).normal(size=(4, 1000, 34)).cumsum(axis=1)
+    filters = list(warnings.filters)
+    Convergence.of({"x": walks}, {})
+    assert warnings.filters == filters
