@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import jax
 import numpy as np
 
-from priorly.models import Array, compiled, in_threads, to_numpy
+from priorly.models import Array, OnDevice, compiled, in_threads, to_numpy
 
 from .options import Progress
 
@@ -55,7 +55,7 @@ class Chains:
         self, context: Any, count: int, stage: str, progress: Progress, thin: int = 1
     ) -> Records:
         """Move every chain on, and return `count` records of each, one in every `thin`."""
-        context = jax.device_put(context)
+        on_device = OnDevice.of(context)
         blocks = -(-count * thin // self._block)
         done = [0] * len(self.states)
         stopped = threading.Event()
@@ -67,7 +67,9 @@ class Chains:
             while done[chain] < blocks and not stopped.is_set():
                 noise = self.step.noise(context, self._rngs[chain], self._block)
                 noise |= self._more_noise(self._rngs[chain], self._block)
-                state, records = to_numpy(_run_block(self.step, context, self.states[chain], noise))
+                state, records = to_numpy(
+                    _run_block(self.step, on_device, self.states[chain], noise)
+                )
                 first = (thin - 1 - done[chain] * self._block) % thin
                 kept = np.arange(first, self._block, thin)[: count - filled]
                 for name, each in records.items():

@@ -13,6 +13,7 @@ from priorly.models import (
     Array,
     InputError,
     Observed,
+    OnDevice,
     compiled,
     in_threads,
     numerics,
@@ -77,7 +78,7 @@ class RowSum:
         tiles = np.int64(-(-(block.stop - block.start) // self.tile))
         shared, own = self.shared, padded(jax.tree.map(lambda x: x[block], rows), BLOCK_ROWS)
         if len(batches) > 1:
-            shared, own = jax.device_put((shared, own))
+            shared, own = OnDevice.of(shared), jax.device_put(own)
 
         def run(points: Any) -> Any:
             return to_numpy(_sum_tiles(self.function, self.tile, shared, points, own, tiles))

@@ -28,6 +28,7 @@ from .prediction.shares import with_ones
 from .process import Belief, GPPosterior, Solver, collapsed_gp_model, kernel_of
 from .runtime import (
     Array,
+    OnDevice,
     compiled,
     core_count,
     in_threads,

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
-from dataclasses import field, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
@@ -142,7 +142,7 @@ def compiled(function: Callable[..., Any], static: tuple[int, ...] = ()) -> Call
     def traced(*arguments: Any) -> Any:
         CODE_BUDGET.has_grown = True
         with _TRACING:
-            return function(*arguments)
+            return function(*(a.tree() if isinstance(a, OnDevice) else a for a in arguments))
 
     return jax.jit(traced, static_argnums=static, compiler_options=_UNSPLIT_LOOPS)
 
@@ -178,6 +178,23 @@ def as_pytree(part: Item) -> Item:
 def static(default: Any = None) -> Any:
     """A dataclass field that shapes the compiled code, unlike a hyperparameter."""
     return field(default=default, metadata={"static": True})
+
+
+@pytree
+@dataclass(frozen=True, eq=False)
+class OnDevice:
+    """An argument for many calls of a `compiled` function, copied and taken apart only once."""
+
+    leaves: list[jax.Array]
+    structure: jax.tree_util.PyTreeDef = static()
+
+    @classmethod
+    def of(cls, tree: Any) -> "OnDevice":
+        leaves, structure = jax.tree.flatten(tree)
+        return cls(jax.device_put(leaves), structure)
+
+    def tree(self) -> Any:
+        return self.structure.unflatten(self.leaves)
 
 
 def namespace(*arrays: Array) -> ModuleType:
@@ -280,7 +297,7 @@ def map_rows(function: Callable[..., Any], shared: Any, rows: Any, cost: float =
     count = len(jax.tree.leaves(rows)[0])
     width = sum(np.size(leaf) for leaf in jax.tree.leaves(rows)) // max(count, 1)
     size = (1000 if width < 300 else 50) if not cost else 25 if cost < 3e-4 else 2
-    shared = jax.device_put(shared) if count > 4 * size else shared
+    shared = OnDevice.of(shared) if count > 4 * size else shared
 
     found: dict[int, np.ndarray] = {}  # filled in place, to need no second copy
 

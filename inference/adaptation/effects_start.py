@@ -6,7 +6,7 @@ import jax
 import numpy as np
 from numpyro.distributions import biject_to
 
-from priorly.models import Array, Values, compiled, to_numpy
+from priorly.models import Array, OnDevice, Values, compiled, to_numpy
 
 from ..moves.effects import State
 from ..targets.block import Block
@@ -94,7 +94,7 @@ class Start:
 
     def _use(self, target: EffectsTarget, working: Working) -> None:
         self.target = with_sums(target, working)
-        self._on_device = jax.device_put(self.target)
+        self._on_device = OnDevice.of(self.target)
 
     def _probe(self, branch: int, own: np.ndarray, noise: np.ndarray) -> tuple:
         return _probe(branch, self._collapsed, self._on_device, self._held, own, noise)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
-from priorly.models import Array, Values, compiled, row_blocks, to_numpy
+from priorly.models import Array, OnDevice, Values, compiled, row_blocks, to_numpy
 
 from ..targets.effects import EffectsTarget, Sums
 
@@ -49,8 +49,8 @@ class Working(NamedTuple):
         draws = {name: draws[name][chosen].astype(float) for name in names}
         position, own = draws["position"][:count].mean(axis=0), list(target.own)
         nudges = np.vstack([0 * position, _NUDGE * np.eye(len(position))[own]])
-        on_device = jax.device_put((replace(target, sums=None), draws))
-        found = [to_numpy(_averages(*on_device, count, each)) for each in nudges]
+        on_device = OnDevice.of(replace(target, sums=None))
+        found = [to_numpy(_averages(on_device, draws, count, each)) for each in nudges]
         eta, slopes, curvatures = np.stack(found, axis=1)
         # An outlier under heavy tails curves the wrong way.
         floor = 0.0 if target.model.likelihood.is_log_concave else 0.1
