@@ -2,9 +2,10 @@
 
 import difflib
 import math
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ import pandas as pd
 from priorly.models import InputError
 
 from .fitted import Fitted
+from .intervals import Forest
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -29,13 +31,17 @@ MAX_BARS = 25
 MAX_POINTS = 1000
 
 
-def literal(name: object, width: int = 28) -> str:
+def literal(name: object, width: int = 28, lines: Literal[1, 2] = 1) -> str:
     """A user's name as a label: not mathematics, not a control character, and not too long."""
     text = "".join(each if each.isprintable() else " " for each in str(name))
-    if len(text) > width:
-        text = f"{text[: width // 2]}…{text[1 - width // 2 :]}"
+    if len(text) > (most := width * lines):
+        text = f"{text[: most // 2]}…{text[1 - most // 2 :]}"
     # Without a font for them, matplotlib leaves too little room for wide characters.
     padding = "\N{NO-BREAK SPACE}" * sum(unicodedata.east_asian_width(each) == "W" for each in text)
+    joints = [found.end() for found in re.finditer(r"[ _:\[(|,/](?=.)", text)]
+    if len(text) > width and joints:
+        middle = min(joints, key=lambda at: abs(at - len(text) / 2))
+        text = f"{text[:middle].rstrip()}\n{text[middle:]}"
     return padding + text.replace("$", r"\$")
 
 
@@ -51,7 +57,13 @@ def response_label(fit: Fitted) -> str:
 
 
 def new_plot(
-    fit: Fitted | None, caption: str, height: float = 3.0, count: int = 1, columns: int = 1
+    fit: Fitted | None,
+    caption: str,
+    height: float = 3.0,
+    count: int = 1,
+    columns: int = 1,
+    *,
+    comes_apart: bool = False,
 ) -> tuple["Plot", list["Axes"]]:
     """A figure of `count` panels, each `height` inches tall, headed by the fit that it shows."""
     from .figure import Plot
@@ -59,7 +71,7 @@ def new_plot(
     columns = min(columns, count)
     rows = math.ceil(count / columns)
     figure = Plot(figsize=(WIDTH, 0.5 + rows * height), layout="constrained")
-    figure.caption = caption
+    figure.caption, figure.comes_apart = caption, comes_apart
     if fit is not None and fit.check().passed:
         figure.suptitle(literal(f"{fit.title}. Sampler: {fit.sampler}.", 96), size=8, color=MUTED)
     elif fit is not None:
@@ -68,16 +80,18 @@ def new_plot(
     panels = [figure.add_subplot(grid[index]) for index in range(count)]
     for axes in panels:
         axes.spines[["top", "right"]].set_visible(False)
-        axes.locator_params(nbins=6 if columns == 1 else 4)
+        axes.locator_params(nbins=6 if columns == 1 and not comes_apart else 4)
     return figure, panels
 
 
 def parameter_panels(
     fit: Fitted, caption: str, names: Sequence[str], columns: int = 2
 ) -> tuple["Plot", dict[str, "Axes"]]:
-    figure, panels = new_plot(fit, caption, 1.45 if len(names) > 2 else 2.2, len(names), columns)
+    height = 1.45 if len(names) > 2 else 2.2
+    figure, panels = new_plot(fit, caption, height, len(names), columns, comes_apart=True)
     for name, axes in zip(names, panels, strict=True):
-        axes.set_title(literal(name), size=10)
+        axes.set_title(literal(name, lines=2), size=10)
+        axes.set_label(name)
     return figure, dict(zip(names, panels, strict=True))
 
 
@@ -99,15 +113,21 @@ def selection_note(shown: int, total: int, rule: str) -> str:
     return f" These are the {shown} of {total:,} {rule}." if shown < total else ""
 
 
+def rows_height(names: Sequence[object]) -> float:
+    """In inches, for a panel with a row for each name."""
+    is_wrapped = any("\n" in literal(name, lines=2) for name in names)
+    return 0.6 + (0.36 if is_wrapped else 0.22) * max(len(names), 2)
+
+
 def named_rows(fit: Fitted | None, caption: str, names: Sequence[str]) -> tuple["Plot", "Axes"]:
     """One panel with a row for each name, the first at the top."""
-    figure, [axes] = new_plot(fit, caption, 0.6 + 0.22 * max(len(names), 2))
+    figure, [axes] = new_plot(fit, caption, rows_height(names))
     label_rows(axes, names)
     return figure, axes
 
 
 def label_rows(axes: "Axes", names: Sequence[str]) -> None:
-    axes.set_yticks(range(len(names)), [literal(name) for name in names])
+    axes.set_yticks(range(len(names)), [literal(name, lines=2) for name in names])
     axes.set_ylim(len(names) - 0.4, -0.6)
     axes.grid(axis="y", color="#eceef1")
     axes.set_axisbelow(True)
@@ -119,6 +139,18 @@ def draw_intervals(
     rows = np.arange(len(frame)) + shift
     axes.hlines(rows, frame["lower"], frame["upper"], color=color, linewidth=2)
     return axes.plot(frame["mean"].to_numpy(), rows, "o", color=color, markersize=5)[0]
+
+
+def draw_forest(axes: "Axes", forest: Forest) -> None:
+    axes.axvline(0, color=MUTED, linewidth=1)
+    draw_intervals(axes, forest.frame)
+    axes.set_xlabel(literal(forest.unit, 48))
+
+
+def plot_forest(fit: Fitted, forest: Forest) -> "Plot":
+    figure, axes = named_rows(fit, forest.caption, forest.frame.index)
+    draw_forest(axes, forest)
+    return figure
 
 
 def add_legend(figure: "Plot") -> None:

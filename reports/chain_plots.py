@@ -1,16 +1,15 @@
 """Whether the chains mixed: traces, ranks, energy and effective sample size."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from arviz_stats.base import array_stats
 
 from priorly.models import InputError
 
 from . import canvas
-from .canvas import ACCENT, FAILED, MAX_BARS, MUTED, PALETTE, POSTERIOR
+from .canvas import ACCENT, FAILED, MAX_BARS, MAX_PANELS, MUTED, PALETTE, POSTERIOR
 from .fitted import Fitted
 
 if TYPE_CHECKING:
@@ -26,59 +25,31 @@ def _sample_sizes(fit: Fitted) -> pd.DataFrame:
     return sizes.loc[sizes.min(axis=1).sort_values().index]
 
 
-def _slowest(fit: Fitted, names: Iterable[str] | None) -> tuple[list[str], str]:
+def _slowest(fit: Fitted, names: Iterable[str] | None, most: int) -> tuple[list[str], str]:
     ranked = _sample_sizes(fit).index
-    chosen = canvas.choose(names, ranked)
+    chosen = canvas.choose(names, ranked, most)
     note = canvas.selection_note(len(chosen), len(ranked), "that mix most slowly")
     return chosen, note if names is None else ""
-
-
-def _arviz_collection(figure: "Plot", draws: Any, plots: Any, **aesthetics: Any) -> Any:
-    """Has ArviZ draw on our panels. Its own would start pyplot, and with it a GUI backend."""
-    import xarray as xr
-    from arviz_plots import PlotCollection
-
-    layout = xr.Dataset({"figure": np.array(figure, dtype=object), "plot": plots})
-    return PlotCollection(draws, xr.DataTree(layout), backend="matplotlib", **aesthetics)
 
 
 def _chain_colors(count: int) -> list[str]:
     return [PALETTE[chain % len(PALETTE)] for chain in range(count)]
 
 
-def plot_trace(fit: Fitted, names: Iterable[str] | None = None) -> "Plot":
-    """Each chain's draws in order, for `names` or for the parameters that mix most slowly."""
-    import arviz_plots
-    import xarray as xr
-
-    (chosen, note), draws, (chains, length) = _slowest(fit, names), fit.parameters(), fit.shape
+def plot_trace(fit: Fitted, names: Iterable[str] | None = None, most: int = MAX_PANELS) -> "Plot":
+    """Each chain's draws in order, for `names` or for the `most` that mix most slowly."""
+    chosen, note = _slowest(fit, names, most)
+    draws, (chains, length) = fit.parameters(), fit.shape
     caption = (
         "Each colour is one chain's draws in order: they should form one level, fuzzy band, with "
         f"no drift, no flat stretch and no chain apart from the rest.{note}"
     )
     figure, panels = canvas.parameter_panels(fit, caption, chosen)
-    some = canvas.thinned(length, max(TRACE_POINTS // chains, 50))
-    coords = {"parameter": chosen, "chain": np.arange(chains), "draw": np.arange(length)[some]}
-    values = xr.DataArray([draws[name][:, some] for name in chosen], coords, list(coords))
-    posterior = xr.Dataset({"value": values})
-    plots = xr.DataArray(np.array(figure.axes, dtype=object), {"parameter": chosen}, ["parameter"])
-    arviz_plots.plot_trace(
-        xr.DataTree.from_dict({"posterior": posterior}),
-        sample_dims=["chain", "draw"],
-        plot_collection=_arviz_collection(
-            figure, posterior, plots, aes={"color": ["chain"]}, color=_chain_colors(chains)
-        ),
-        backend="matplotlib",
-        visuals={
-            "trace": {"width": 0.5, "alpha": 0.7},
-            "title": False,
-            "xlabel": False,
-            "divergence": False,
-            "ticklabels": False,
-        },
-    )
+    some = np.arange(length)[canvas.thinned(length, max(TRACE_POINTS // chains, 50))]
     diverged = np.flatnonzero(np.any(fit.sampled.stats.get("diverging", [[False]]), axis=0))
     for name, axes in panels.items():
+        for chain, color in zip(draws[name], _chain_colors(chains), strict=True):
+            axes.plot(some, chain[some], color=color, linewidth=0.5, alpha=0.7)
         if canvas.spans_decades(draws[name]):
             canvas.use_log_scale(axes, "y")
         if len(diverged):
@@ -86,16 +57,18 @@ def plot_trace(fit: Fitted, names: Iterable[str] | None = None) -> "Plot":
             axes.vlines(marks, 0, 0.08, color=FAILED, transform=axes.get_xaxis_transform())
     if len(diverged):
         figure.caption += " Red ticks mark divergences."
-    figure.supxlabel("draw", size=10)
     return figure
 
 
-def plot_ranks(fit: Fitted, names: Iterable[str] | None = None) -> "Plot":
+def plot_ranks(fit: Fitted, names: Iterable[str] | None = None, most: int = MAX_PANELS) -> "Plot":
     """Where each chain's draws rank among all draws. A single chain is cut into halves."""
-    (chosen, note), draws, (chains, length) = _slowest(fit, names), fit.parameters(), fit.shape
+    from arviz_stats.base import array_stats
+
+    chosen, note = _slowest(fit, names, most)
+    draws, (chains, length) = fit.parameters(), fit.shape
     shape = (chains, length) if chains > 1 else (2, length // 2)
     caption = (
-        f"All draws are ranked together, and each colour shows where one "
+        f"All draws are ranked from left to right, and each colour shows where one "
         f"{'chain' if chains > 1 else 'half of the chain'} falls: every line should stay near the "
         f"dashed one, and a slope or a bump is a region that it visits too much.{note}"
     )
@@ -109,28 +82,28 @@ def plot_ranks(fit: Fitted, names: Iterable[str] | None = None) -> "Plot":
             axes.stairs(share, edges, baseline=None, color=color, linewidth=1.3)
         axes.axhline(1, color=MUTED, linestyle="--", linewidth=1)
         axes.set_ylim(0, max(2, axes.get_ylim()[1]))
-    figure.supxlabel("rank, as a fraction", size=10)
-    figure.supylabel("share, over an even one", size=10)
     return figure
 
 
 def plot_energy(fit: Fitted) -> "Plot":
     """For NUTS, the spread of the energy beside the spread of its steps."""
+    from arviz_stats.base import array_stats
+
     if "energy" not in fit.sampled.stats:
         raise InputError(f"Only NUTS has an energy to plot, and the sampler is {fit.sampler}.")
     energy = np.asarray(fit.sampled.stats["energy"])
     if not (np.isfinite(energy).all() and np.ptp(energy, axis=1).all()):
         raise InputError("The energy cannot be plotted: it is constant or not finite.")
     caption = (
-        "The two shapes should be about as wide as each other: if the changes are much narrower "
-        "than the energy itself, NUTS is slow to reach the tails. BFMI measures this."
+        "The two shapes should be about as wide as each other: if the changes (orange) are much "
+        "narrower than the energy itself (blue), NUTS is slow to reach the tails."
     )
-    figure, [axes] = canvas.new_plot(fit, caption, 2.3)
+    figure, [axes] = canvas.new_plot(fit, caption, 2.3, comes_apart=True)
     parts = {"energy, less its mean": energy - energy.mean(), "change in a step": np.diff(energy)}
     for (label, values), color in zip(parts.items(), (POSTERIOR, ACCENT), strict=True):
         grid, density, _ = array_stats.kde(values.ravel(), grid_len=128)
         axes.fill_between(grid, density, color=color, alpha=0.35, linewidth=0, label=label)
-    axes.set_title(f"lowest BFMI of a chain: {np.min(array_stats.bfmi(energy)):.2f}", size=10)
+    axes.set_xlabel(f"lowest BFMI of a chain: {np.min(array_stats.bfmi(energy)):.2f}")
     axes.set_ylim(bottom=0)
     canvas.hide_y_axis(axes)
     canvas.add_legend(figure)

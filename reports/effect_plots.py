@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from priorly.models import InputError
-
 from . import canvas
-from .canvas import INK, MAX_BARS, MUTED, PALETTE, literal
+from .canvas import INK, MAX_BARS, PALETTE, literal
+from .coefficients import standardised_coefficients
 from .fitted import Fitted
+from .intervals import Forest
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -20,38 +20,33 @@ if TYPE_CHECKING:
 MAX_EFFECTS = 4
 
 
+def coefficient_rows(fit: Fitted, prob: float = 0.95) -> Forest:
+    frame, rule = standardised_coefficients(fit, prob)
+    caption = (
+        f"Each dot is a posterior mean and each line a {100 * prob:g}% interval, {rule}; where a "
+        "line crosses zero, the sign is unsure."
+    ) + canvas.selection_note(MAX_BARS, len(frame), "that are largest")
+    changed = fit.model.likelihood.scale or fit.encoding.response
+    return Forest(caption, f"change in {changed} for one sd", frame[:MAX_BARS])
+
+
 def plot_coefficients(fit: Fitted, prob: float = 0.95) -> "Plot":
     """A linear model's largest coefficients, each times the sd of its column."""
-    columns = list(fit.encoding.columns)
-    if "coef" not in fit.sampled.posterior or not columns:
-        raise InputError("The model has no coefficients.")
-    frame = fit.summary(prob).loc[[f"coef[{name}]" for name in columns], ["mean", "lower", "upper"]]
-    frame = frame.set_axis(columns).mul(fit.column_sds, axis=0)
-    frame = frame.sort_values("mean", key=np.abs, ascending=False)[:MAX_BARS]
+    return canvas.plot_forest(fit, coefficient_rows(fit, prob))
+
+
+def relevance_rows(fit: Fitted, prob: float = 0.95) -> Forest:
+    frame = fit.relevance(prob)
     caption = (
-        f"Each dot is a posterior mean and each line a {100 * prob:g}% interval, multiplied by the "
-        "column's sd so that sizes can be compared; where a line crosses zero, the sign is unsure."
-    ) + canvas.selection_note(len(frame), len(columns), "that are largest")
-    figure, axes = canvas.named_rows(fit, caption, frame.index)
-    axes.axvline(0, color=MUTED, linewidth=1)
-    canvas.draw_intervals(axes, frame)
-    changed = fit.model.likelihood.scale or literal(fit.encoding.response, 20)
-    axes.set_xlabel(f"change in {changed} for one sd")
-    return figure
+        "Further right, more of the fitted function's variation involves that input; a "
+        f"{100 * prob:g}% interval that reaches almost to zero is an input that may do nothing."
+    ) + canvas.selection_note(MAX_BARS, len(frame), "that matter most")
+    return Forest(caption, "relevance", frame[:MAX_BARS])
 
 
 def plot_relevance(fit: Fitted, prob: float = 0.95) -> "Plot":
     """`fit.relevance()`, with its intervals."""
-    frame = fit.relevance(prob)
-    shown = frame[:MAX_BARS]
-    caption = (
-        "Further right, more of the fitted function's variation involves that input; a "
-        f"{100 * prob:g}% interval that reaches almost to zero is an input that may do nothing."
-    ) + canvas.selection_note(len(shown), len(frame), "that matter most")
-    figure, axes = canvas.named_rows(fit, caption, shown.index)
-    canvas.draw_intervals(axes, shown)
-    axes.set(xlabel="relevance", xlim=(0, None))
-    return figure
+    return canvas.plot_forest(fit, relevance_rows(fit, prob))
 
 
 def _draw_rows(axes: "Axes", fit: Fitted, name: str) -> None:
@@ -91,7 +86,10 @@ def _draw_effect(axes: "Axes", fit: Fitted, name: str, by: str | None, prob: flo
         _draw_rows(axes, fit, name)
         axes.set(xlabel=literal(name), ylabel=response)
     if kind == "date":
-        axes.tick_params(axis="x", labelrotation=40)
+        from matplotlib import dates
+
+        locator = dates.AutoDateLocator(minticks=2, maxticks=5)
+        axes.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
     if by:
         labels = [literal(f"{key:.4g}" if isinstance(key, float) else key) for key, _ in groups]
         axes.legend(handles, labels, title=literal(by), frameon=False, loc=(1.01, 0))
@@ -102,11 +100,15 @@ def _effects(fit: Fitted, names: list[str], by: str | None, prob: float, note: s
         f"The mean response with its {100 * prob:g}% interval, as one input varies and any others "
         f"stay at typical values; single observations scatter more widely than this.{note}"
     )
-    levels = max(len(fit.encoding.inputs[name].levels) for name in names)
-    height = max(2.9 if len(names) == 1 else 2.0, 0.6 + 0.2 * min(levels, MAX_BARS))
-    figure, panels = canvas.new_plot(fit, caption, height, len(names), columns=2)
+    levels = [fit.encoding.inputs[name].levels[:MAX_BARS] for name in names]
+    height = max(2.9 if len(names) == 1 else 2.0, *map(canvas.rows_height, levels))
+    # Long names of levels would leave two panels abreast no room.
+    columns = 1 if any(len(level) > 12 for own in levels for level in own) else 2
+    alone = not by and not any(levels)
+    figure, panels = canvas.new_plot(fit, caption, height, len(names), columns, comes_apart=alone)
     for name, axes in zip(names, panels, strict=True):
         _draw_effect(axes, fit, name, by, prob)
+        axes.set_label(name if literal(name) != name else "")
     return figure
 
 

@@ -24,7 +24,9 @@ _FALLBACK_FONTS = (
     "Nirmala UI",
 )
 # Text stays text, so that the browser's fonts draw any script; and equal fits give equal files.
-_PAGE_STYLE = {"svg.fonttype": "none", "svg.hashsalt": "priorly"}
+_PAGE_STYLE = {"svg.fonttype": "none", "svg.hashsalt": "priorly", "axes.formatter.limits": (-4, 6)}
+# In inches: a panel that fills a phone's width, or half a page's, with text of a readable size.
+_PANEL_SIZE = (4.0, 2.5)
 _STYLE_LOCK = threading.RLock()
 
 
@@ -35,9 +37,13 @@ def _installed_fallbacks() -> list[str]:
 
 
 class Plot(Figure):
-    """A matplotlib figure whose `caption` says how to read it."""
+    """A matplotlib figure whose `caption` says how to read it.
+
+    If it `comes_apart`, each panel can be read alone, without a legend or names for its rows.
+    """
 
     caption = ""
+    comes_apart = False
 
     def draw(self, renderer: Any) -> None:
         fallbacks = _installed_fallbacks()
@@ -60,6 +66,25 @@ class Plot(Figure):
 
     def as_svg(self) -> bytes:
         return self._saved(format="svg", metadata={"Date": None})
+
+    def as_panels(self) -> Iterator[tuple[str, bytes]]:
+        """Each panel's full title and its own SVG. The figure is of no use afterwards.
+
+        The margins are fixed, since measuring the text would take longer than drawing it.
+        """
+        self.set_layout_engine(None)
+        self.legends.clear()
+        panels = self.axes
+        for axes in panels:
+            has_scale, has_label = axes.spines["left"].get_visible(), axes.get_xlabel()
+            left, bottom = 0.19 if has_scale else 0.05, 0.19 if has_label else 0.12
+            self.set_size_inches(_PANEL_SIZE[0], _PANEL_SIZE[1] * (1 if has_label else 0.7))
+            axes.set(title="", position=(left, bottom, 0.95 - left, 0.92 - bottom))
+            axes.xaxis.set_label_coords((left + 0.95) / 2, 0.08, self.transFigure)
+            axes.yaxis.set_label_coords(0.04, (bottom + 0.92) / 2, self.transFigure)
+            for each in panels:
+                each.set_visible(each is axes)
+            yield str(axes.get_label()), self.as_svg()
 
     def _saved(self, **options: Any) -> bytes:
         buffer = io.BytesIO()

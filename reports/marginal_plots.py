@@ -10,7 +10,7 @@ from scipy import special
 from priorly.models import InputError
 
 from . import canvas
-from .canvas import ACCENT, INK, PALE
+from .canvas import ACCENT, INK, MAX_PANELS, PALE
 from .fitted import Fitted
 
 if TYPE_CHECKING:
@@ -22,14 +22,14 @@ if TYPE_CHECKING:
 EXACT_PROBS = tuple(special.ndtr(special.ndtri(0.975) * np.arange(-9, 10) / 6).round(6).tolist())
 
 
-def _draw_histogram(axes: "Axes", draws: np.ndarray, label: str) -> bool:
+def _draw_histogram(axes: "Axes", draws: np.ndarray, label: str, may_be_log: bool = True) -> bool:
     """Returns whether the axis is logarithmic, in which case the density is of the logarithm."""
     canvas.hide_y_axis(axes)
     draws = draws[np.isfinite(draws)]
     if len(draws) == 0 or np.ptp(draws) <= 1e-12 * np.abs(draws).max():
         axes.vlines(draws[:1], 0, 1, color=PALE, linewidth=6, label=label)
         return False
-    is_log = canvas.spans_decades(draws)
+    is_log = may_be_log and canvas.spans_decades(draws)
     values = np.log(draws) if is_log else draws
     counts, edges = np.histogram(values, 40, tuple(np.quantile(values, [0.001, 0.999])))
     density = counts / len(values) / np.diff(edges)
@@ -57,7 +57,9 @@ def _draw_estimate(axes: "Axes", value: float, draws: np.ndarray, **style: Any) 
         axes.plot([], [], **style)
 
 
-def plot_point_estimates(fit: Fitted, names: Iterable[str] | None = None) -> "Plot":
+def plot_point_estimates(
+    fit: Fitted, names: Iterable[str] | None = None, most: int = MAX_PANELS
+) -> "Plot":
     """The MAP and maximum likelihood on the posterior of `names`, or of those that differ most."""
     draws, frame = fit.parameters(), fit.compare_map()
     frame = frame[frame.index.isin(list(draws))].dropna(subset=["mle", "map"], how="all")
@@ -69,11 +71,12 @@ def plot_point_estimates(fit: Fitted, names: Iterable[str] | None = None) -> "Pl
     order = pd.DataFrame({"zeroed": frame.get("zeroed", False), "gap": gaps.abs()})
     # Half of the panels at most go to the lasso's zeros, which matter even where the gap is small.
     order = order.sort_values("gap", ascending=False)
-    order["zeroed"] &= order["zeroed"].cumsum() <= canvas.MAX_PANELS // 2
-    chosen = canvas.choose(names, order.sort_values(["zeroed", "gap"], ascending=False).index)
+    order["zeroed"] &= order["zeroed"].cumsum() <= most // 2
+    chosen = canvas.choose(names, order.sort_values(["zeroed", "gap"], ascending=False).index, most)
     caption = (
-        "The shaded shape is the posterior and each line is a point estimate: the shape's width is "
-        "what a point leaves out, and a line far from its middle is a different answer."
+        "The shaded shape is the posterior, the orange line the MAP and the dashed one maximum "
+        "likelihood: the shape's width is what a point leaves out, and a line far from its middle "
+        "is a different answer."
     )
     if names is None:
         caption += canvas.selection_note(len(chosen), len(frame), "where they differ most")
@@ -102,10 +105,15 @@ def exact_comparison(fit: Fitted) -> pd.DataFrame:
     return frame.loc[(errors / width.where(width > 0)).sort_values(ascending=False).index]
 
 
-def plot_closed_form(fit: Fitted, names: Iterable[str] | None = None) -> "Plot":
+def plot_closed_form(
+    fit: Fitted, names: Iterable[str] | None = None, most: int = MAX_PANELS
+) -> "Plot":
     """The exact density over the draws of `names`, or of those that match it least."""
     ranked, draws = exact_comparison(fit).index, fit.parameters()
-    exact, chosen = pd.DataFrame(fit.exact_quantiles(EXACT_PROBS)), canvas.choose(names, ranked)
+    exact, chosen = (
+        pd.DataFrame(fit.exact_quantiles(EXACT_PROBS)),
+        canvas.choose(names, ranked, most),
+    )
     caption = (
         "The shaded shape is the draws and the line is the exact posterior, worked out without "
         "sampling: they should agree, apart from the roughness of a histogram."
@@ -114,8 +122,8 @@ def plot_closed_form(fit: Fitted, names: Iterable[str] | None = None) -> "Plot":
         caption += canvas.selection_note(len(chosen), len(ranked), "that agree least")
     figure, panels = canvas.parameter_panels(fit, caption, chosen)
     for name, axes in panels.items():
-        is_log = _draw_histogram(axes, draws[name], "draws")
         quantiles = exact.loc[name].to_numpy()
+        is_log = _draw_histogram(axes, draws[name], "draws", may_be_log=quantiles.min() > 0)
         if (np.diff(quantiles) > 0).all():
             # Quantiles are nearly linear in the normal score, so differences in it are accurate.
             scores = special.ndtri(EXACT_PROBS)

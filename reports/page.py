@@ -3,6 +3,7 @@
 import base64
 import functools
 import platform
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import metadata
@@ -14,30 +15,25 @@ import numpy as np
 import pandas as pd
 
 from .files import require_destination, write_atomically
+from .intervals import Intervals
 
 if TYPE_CHECKING:
     from .figure import Plot
 
 OPEN_ROWS = 25
 MAX_ROWS = 1000
-PACKAGES = (
-    "priorly",
-    "numpyro",
-    "jax",
-    "numpy",
-    "scipy",
-    "arviz-stats",
-    "arviz-plots",
-    "matplotlib",
-)
+PACKAGES = ("priorly", "numpyro", "jax", "numpy", "scipy", "arviz-stats", "matplotlib")
+LONG_WORD = re.compile(r"\S{19,}")
+# After the punctuation in a name, though not within a number.
+JOINT = re.compile(r"(?<=[_:\[(|,/=])(?=\w)|(?<=\.)(?=[^\W\d])|(?<=[a-z])(?=[A-Z])")
 
 _HEADERS = {
     "lower": "2.5%",
     "upper": "97.5%",
-    "prob_positive": "P(> 0)",
+    "prob_positive": "P(>\N{NO-BREAK SPACE}0)",
     "ess_bulk": "bulk ESS",
     "ess_tail": "tail ESS",
-    "r_hat": "R-hat",
+    "r_hat": "R\N{NON-BREAKING HYPHEN}hat",
     "mle": "max. likelihood",
     "map": "MAP",
     "zeroed": "MAP is zero",
@@ -68,17 +64,22 @@ class Facts:
 
 @dataclass(frozen=True)
 class Picture:
+    """`panels` has a heading and an SVG in base 64 for each, two abreast where they fit."""
+
     kind: ClassVar[str] = "picture"
     title: str
     caption: str
-    svg_base64: str
+    panels: list[tuple[str, str]]
+    is_wide: bool
 
     @classmethod
     def of(cls, title: str, figure: "Plot") -> "Picture":
         # The page already names the model and gives the verdict.
         if figure.get_suptitle():
             figure.suptitle("").set_in_layout(False)
-        return cls(title, figure.caption, base64.b64encode(figure.as_svg()).decode())
+        drawn = figure.as_panels() if figure.comes_apart else [("", figure.as_svg())]
+        panels = [(heading, base64.b64encode(svg).decode()) for heading, svg in drawn]
+        return cls(title, figure.caption, panels, not figure.comes_apart)
 
 
 def _cell(value: Any, decimals: int | None) -> str:
@@ -114,11 +115,25 @@ class Table:
         return cls(header, is_text, rows[:OPEN_ROWS], rows[OPEN_ROWS:], len(frame) - len(rows))
 
 
-Block = Text | Facts | Picture | Table
+@dataclass(frozen=True)
+class Points:
+    kind: ClassVar[str] = "points"
+    points: Sequence[str]
+
+
+Block = Text | Facts | Points | Picture | Intervals | Table
+
+
+@dataclass(frozen=True)
+class Banner:
+    status: Literal["passed", "concerned", "untested"]
+    text: str
 
 
 @dataclass(frozen=True)
 class Page:
+    """`verdict` is about the sampler, and `model` is a line of its own under it."""
+
     status: Literal["passed", "failed", "untested"]
     verdict: str
     problems: Sequence[str]
@@ -126,8 +141,10 @@ class Page:
     subtitle: str
     findings: Sequence[str]
     sections: Mapping[str, Iterable[Block]]
+    model: Banner | None = None
 
 
+@functools.cache
 def versions() -> dict[str, str]:
     found = {"Python": platform.python_version()}
     for name in PACKAGES:
@@ -136,6 +153,18 @@ def versions() -> dict[str, str]:
         except metadata.PackageNotFoundError:
             found[name] = "unknown"
     return found
+
+
+def _breakable(text: str) -> str:
+    """Escaped text in which a long name may wrap at its joints, rather than within a word."""
+    from markupsafe import Markup
+
+    pieces = [""]
+    for word in re.split(r"(\s+)", str(text)):
+        first, *rest = JOINT.split(word) if LONG_WORD.match(word) else [word]
+        pieces[-1] += first
+        pieces += rest
+    return Markup("<wbr>").join(pieces)
 
 
 @functools.cache
@@ -149,6 +178,7 @@ def _template() -> Any:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.filters["breakable"] = _breakable
     return environment.get_template("page.html")
 
 

@@ -17,8 +17,10 @@ MAX_COUNT_BARS = 15
 
 def plot_posterior_predictive(fit: Fitted) -> "Plot":
     """The distribution of the response beside those of data sets simulated from the fit."""
+    from matplotlib.collections import LineCollection
+
     observed, simulated = fit.replicates()
-    figure, [axes] = canvas.new_plot(fit, "", 2.6)
+    figure, [axes] = canvas.new_plot(fit, "", 2.6, comes_apart=True)
     both = np.vstack([observed, simulated])
     top = np.quantile(both, 0.995, axis=1, method="higher")
     largest = max(observed.max(), np.median(top))
@@ -43,7 +45,14 @@ def plot_posterior_predictive(fit: Fitted) -> "Plot":
     else:
         shares = np.linspace(0, 1, 101)
         curves = np.quantile(both, shares, axis=1)
-        axes.plot(curves[:, 1:], shares, color=POSTERIOR, alpha=0.2, linewidth=0.8)
+        axes.add_collection(
+            LineCollection(
+                [np.column_stack([x, shares]) for x in curves.T[1:]],
+                color=POSTERIOR,
+                alpha=0.2,
+                lw=0.8,
+            )
+        )
         axes.plot([], [], color=POSTERIOR, linewidth=0.8, label="simulated")
         axes.plot(curves[:, 0], shares, color=INK, linewidth=2, label="observed")
         # Heavy tails would leave no room for the data.
@@ -69,7 +78,7 @@ def plot_calibration(fit: Fitted) -> "Plot":
         "does for about 95% of calibrated models: above and then below means that the intervals "
         "are too narrow, and below and then above that they are too wide."
     )
-    figure, [axes] = canvas.new_plot(fit, caption, 2.4)
+    figure, [axes] = canvas.new_plot(fit, caption, 2.4, comes_apart=True)
     grid = np.linspace(0, 1, 201)
     # Kolmogorov's limit holds for the whole line at once.
     limit = special.kolmogi(0.05) / np.sqrt(len(pit))
@@ -88,7 +97,7 @@ def plot_leave_one_out(fit: Fitted) -> "Plot":
         "Each dot is a row, and higher means better predicted from the other rows: one far below "
         "the rest is an outlier or a mistake in the data."
     )
-    figure, [axes] = canvas.new_plot(fit, caption, 2.6)
+    figure, [axes] = canvas.new_plot(fit, caption, 2.6, comes_apart=True)
     # Thinning must not hide the rows that the plot is for.
     shown = np.zeros(len(y), dtype=bool)
     shown[canvas.thinned(len(y))] = True

@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from arviz_stats.base import array_stats
 from scipy import special
 
 from priorly.inference import spaced
@@ -28,6 +27,8 @@ def prior_sensitivity(fit: Fitted) -> pd.Series:
 
     Above 0.05, the prior has a say in that parameter's posterior.
     """
+    from arviz_stats.base import array_stats
+
     log_prior = spaced({"": fit.log_prior()}, MAX_DRAWS)[""]
     if not np.isfinite(log_prior).all() or log_prior.size < 100:
         raise InputError("Prior sensitivity needs at least 100 draws, with finite densities.")
@@ -51,7 +52,9 @@ def prior_sensitivity(fit: Fitted) -> pd.Series:
     return found.sort_values(ascending=False)
 
 
-def sensitivity_plot(fit: Fitted, sensitivity: pd.Series) -> "Plot":
+def plot_prior_sensitivity(fit: Fitted) -> "Plot":
+    """`prior_sensitivity`, as bars."""
+    sensitivity = prior_sensitivity(fit)
     shown = sensitivity[:MAX_BARS]
     caption = (
         "Each bar is how far a parameter's posterior moves when the prior is made a little "
@@ -63,8 +66,3 @@ def sensitivity_plot(fit: Fitted, sensitivity: pd.Series) -> "Plot":
     axes.axvline(THRESHOLD, color=MUTED, linestyle="--")
     axes.set_xlabel("sensitivity to the prior")
     return figure
-
-
-def plot_prior_sensitivity(fit: Fitted) -> "Plot":
-    """`prior_sensitivity`, as bars."""
-    return sensitivity_plot(fit, prior_sensitivity(fit))

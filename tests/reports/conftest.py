@@ -20,20 +20,36 @@ class Report:
 
     @property
     def text(self):
-        body = self.html.partition("<body>")[2]
-        return " ".join(unescape(re.sub(r"<[^>]*>", " ", body)).split())
+        return _plain(self.html.partition("<body>")[2])
 
     @property
     def pictures(self):
         """The words in each picture, by its title."""
-        found = re.findall(r'<img alt="(.*?)" src="data:image/svg\+xml;base64,(.*?)"', self.html)
-        return {
-            title: [
-                "".join(each.itertext()).strip()
-                for each in ElementTree.fromstring(base64.b64decode(svg)).findall(".//{*}text")
-            ]
-            for title, svg in found
-        }
+        words = {}
+        for title, svg in re.findall(r'<img alt="(.*?)" src="data:[^,]*,(.*?)"', self.html):
+            texts = ElementTree.fromstring(base64.b64decode(svg)).findall(".//{*}text")
+            words.setdefault(title, []).extend("".join(each.itertext()).strip() for each in texts)
+        return words
+
+    @property
+    def intervals(self):
+        """For each table of intervals, by its title, each row's mean and ends, by its name."""
+        found = {}
+        for figure in re.findall(r'<figure class="intervals">.*?</figure>', self.html, re.DOTALL):
+            title = _plain(re.search(r"<strong>(.*?)\.</strong>", figure)[1])
+            rows = re.findall(
+                r'"row">(.*?)</th>.*?<strong>(.*?)</strong> <small>\((.*?) to (.*?)\)', figure, re.S
+            )
+            found[title] = {_plain(name): [_number(x) for x in numbers] for name, *numbers in rows}
+        return found
+
+
+def _plain(html):
+    return " ".join(unescape(re.sub(r"<[^>]*>", " ", html.replace("<wbr>", ""))).split())
+
+
+def _number(text):
+    return float(text.replace("−", "-").replace(",", ""))
 
 
 @pytest.fixture(scope="session")

@@ -16,13 +16,12 @@ from priorly import GP, InputError, Linear, kernels, priors
 ALWAYS = {
     "Traces",
     "Ranks",
-    "Effective sample size",
     "Posterior predictive check",
     "Calibration",
     "Row by row",
 }
-COEFFICIENTS, FUNCTION = "Coefficients", "The fitted function"
-POINTS, EXACT, PRIOR = "Points and posteriors", "Draws and the exact posterior", "Sensitivity"
+FUNCTION, POINTS = "The fitted function", "Points and posteriors"
+EXACT = "Draws and the exact posterior"
 
 
 @pytest.fixture(scope="module")
@@ -33,22 +32,15 @@ def report(ridge, written):
 def test_the_verdict_comes_first_and_then_what_changed(ridge, report):
     said = ridge.compare_map().attrs
     assert report.text.startswith(ridge.check().headline)
-    parts = [said["finding"], said["method"], ridge.priors["coef"], repr(ridge.loo()), "seed 7"]
+    parts = [repr(ridge.loo()), ridge.priors["coef"], said["finding"], said["method"], "seed 7"]
     positions = [report.text.index(part) for part in parts]
     assert positions == sorted(positions)
     assert f"matplotlib {matplotlib.__version__}" in report.text
 
 
 def test_every_plot_is_there_with_a_sentence(report):
-    assert set(report.pictures) == ALWAYS | {
-        COEFFICIENTS,
-        "Relevance",
-        FUNCTION,
-        POINTS,
-        EXACT,
-        PRIOR,
-    }
-    assert len(re.findall(r"</strong> [^<]{60,}\.</figcaption>", report.html)) == 12
+    assert set(report.pictures) == ALWAYS | {FUNCTION, POINTS, EXACT}
+    assert len(re.findall(r"</strong> [^<]{60,}\.</figcaption>", report.html)) == 10
 
 
 def test_the_tables_hold_the_fits_numbers(ridge, report):
@@ -69,7 +61,7 @@ def test_awkward_names_are_text(report):
     assert "<b>" not in report.html
     for name in ("<b>x", "$a$", "温度"):
         assert f"coef[{name}]" in report.text
-        assert name in report.pictures["Relevance"]
+        assert name in report.intervals["Relevance"]
     assert "$\\high{$" in report.pictures[FUNCTION]
 
 
@@ -84,8 +76,8 @@ def test_a_failed_fit_says_so_first_and_no_setting_changes(failed, written):
     assert "1 chain of 40 draws" in report.text
     assert "Score identities:" in report.text
     assert "needs at least 100 draws" in report.text
-    assert set(report.pictures) == ALWAYS | {COEFFICIENTS, FUNCTION, POINTS, "Energy"}
-    assert "温度" in report.pictures[COEFFICIENTS]
+    assert set(report.pictures) == ALWAYS | {FUNCTION, POINTS, "Energy"}
+    assert "温度" in report.pictures[FUNCTION]
 
 
 def test_a_missing_folder_is_refused(ridge, tmp_path):
@@ -123,24 +115,24 @@ def curve():
 FIXED_GP = GP(kernels.Matern(lengthscale=1.0, amplitude=1.0), sigma=0.2, mean=0.0)
 FIXED_LINEAR = Linear(priors.Gaussian(scale=1.0), sigma=1.0)
 SHORT = {"num_samples": 100, "num_chains": 2}
-LINEAR = {COEFFICIENTS, FUNCTION, POINTS}
+LINEAR = {FUNCTION, POINTS}
 CASES = {
-    "flat": (Linear("flat"), "y ~ x", SHORT, LINEAR | {EXACT, PRIOR}, "least squares"),
-    "horseshoe": (Linear("horseshoe"), "y ~ x", SHORT, LINEAR | {PRIOR}, "has no MAP"),
-    "exact": (Linear(), "y ~ x", {"sampler": "exact"}, LINEAR | {EXACT, PRIOR}, "Nothing was"),
-    "fixed": (FIXED_LINEAR, "y ~ x", SHORT, LINEAR | {EXACT, PRIOR}, "ridge"),
-    "intercept": (Linear(), "y ~ 1", SHORT, {POINTS, EXACT, PRIOR}, "intercept"),
-    "gp": (GP(), "y ~ day", SHORT, {FUNCTION, POINTS, PRIOR}, "maximum likelihood"),
+    "flat": (Linear("flat"), "y ~ x", SHORT, LINEAR | {EXACT}, "least squares"),
+    "horseshoe": (Linear("horseshoe"), "y ~ x", SHORT, LINEAR, "has no MAP"),
+    "exact": (Linear(), "y ~ x", {"sampler": "exact"}, LINEAR | {EXACT}, "Nothing was"),
+    "fixed": (FIXED_LINEAR, "y ~ x", SHORT, LINEAR | {EXACT}, "ridge"),
+    "intercept": (Linear(), "y ~ 1", SHORT, {POINTS, EXACT}, "intercept"),
+    "gp": (GP(), "y ~ day", SHORT, {FUNCTION, POINTS}, "maximum likelihood"),
     "fixed_gp": (FIXED_GP, "y ~ x", SHORT, {FUNCTION, EXACT}, "no prior to vary"),
     "binary": (
         GP(likelihood="bernoulli"),
         "answer ~ x",
         SHORT,
-        {FUNCTION, POINTS, PRIOR},
+        {FUNCTION, POINTS},
         "how often",
     ),
-    "count": (GP(likelihood="poisson"), "count ~ x", SHORT, {FUNCTION, POINTS, PRIOR}, "how often"),
-    "robust": (GP(likelihood="student_t"), "y ~ x", SHORT, {FUNCTION, PRIOR}, "no tuned GP"),
+    "count": (GP(likelihood="poisson"), "count ~ x", SHORT, {FUNCTION, POINTS}, "how often"),
+    "robust": (GP(likelihood="student_t"), "y ~ x", SHORT, {FUNCTION}, "no tuned GP"),
 }
 
 
@@ -164,7 +156,7 @@ def test_a_loaded_fit_with_a_described_prior_says_what_it_lacks(written, tmp_pat
     fit = quietly(GP(sigma=HomeMade(-1.0, 1.0)), curve(), "y ~ x", **SHORT)
     report = written(priorly.load(fit.save(tmp_path / "fit.nc")).report)
     assert "only describes the prior on sigma" in report.text
-    assert set(report.pictures) - {"Energy"} == ALWAYS | {FUNCTION, PRIOR}
+    assert set(report.pictures) - {"Energy"} == ALWAYS | {FUNCTION}
 
 
 @pytest.mark.slow
@@ -175,7 +167,7 @@ def test_five_hundred_coefficients_stay_small(written):
     report, strongest = written(fit.report), fit.encoding.columns[417]
     assert len(report.html.encode()) < 2e6
     assert "25 of 500 that are largest" in report.text
-    assert strongest in report.pictures[COEFFICIENTS]
+    assert strongest in report.intervals["Coefficients"]
     assert f"coef[{strongest}]" in report.html.partition("<details>")[0].partition("<table>")[2]
     assert all(f"coef[{name}]" in report.html for name in fit.encoding.columns)
 
