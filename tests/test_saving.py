@@ -232,7 +232,8 @@ def test_a_fit_saved_without_rows_holds_none_and_still_answers(linear, tmp_path)
     path = linear.save(tmp_path / "fit.nc", rows=False)
     assert not np.isin(np.append(Y, X), _floats_in(path)).any()
     shared = priorly.load(path)
-    assert repr(shared) == repr(linear)
+    unchecked = "Model: not checked, since the fit was saved without its rows."
+    assert repr(shared) == repr(linear).replace(repr(linear.check_model()), unchecked)
     assert_array_equal(shared.predict(TABLE), linear.predict(TABLE))
     assert_allclose(shared.compare_map()["mle"], linear.compare_map()["mle"])
     assert shared.update(TABLE).priors == linear.update(TABLE).priors

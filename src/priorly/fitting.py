@@ -7,6 +7,7 @@ from priorly.inference import Settings, as_sampler
 from priorly.models import GP, InputError, Linear, numerics
 
 from .binding import Problem, require_spec
+from .model_checks.source import Source
 from .progress import progress_bar
 from .results.fit import Fit, warn_if_failed
 from .storage.files import read
@@ -59,7 +60,9 @@ def fit(
         problem = Problem.of(
             model, data, y, missing=missing, progress=show, scheduler=scheduler, **roles
         )
-        return warn_if_failed(Fit.of(problem, settings))
+        result = Fit.of(problem, settings)
+        result.source = Source.of(problem, data, y, roles)
+        return warn_if_failed(result)
 
 
 @numerics()

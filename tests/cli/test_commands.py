@@ -40,7 +40,7 @@ def test_fit_predict_compare_and_report(run, tmp_path):
     code, out, _ = run(
         "fit", "data.csv", "y ~ .", "--model", "laplace", "--out", "a.nc", "--compare-map"
     )
-    assert (code, out.splitlines()[0]) == (0, "Passed all 5 checks.")
+    assert (code, "Sampler: Passed all 5 checks" in out) == (0, True)
     assert "coef[[red]温度]" in out
     assert "scikit-learn's alpha" in out
 

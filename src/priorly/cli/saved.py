@@ -82,7 +82,7 @@ def predict(
     def write(stream: TextIO) -> None:
         for number, part in enumerate(parts):
             if number == 0:
-                typer.echo(part.attrs["heading"], err=True)
+                typer.echo(part.about(), err=True)
             write_csv(part, stream, header=number == 0)
 
     def write_file(path: Path) -> None:

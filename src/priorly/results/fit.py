@@ -13,7 +13,6 @@ import pandas as pd
 from priorly import reports
 from priorly.data import Encoding, Rows
 from priorly.inference import (
-    Convergence,
     Estimate,
     Loo,
     Plan,
@@ -21,28 +20,27 @@ from priorly.inference import (
     Settings,
     Verdict,
     as_sampler,
-    by_parameter,
 )
 from priorly.models import (
     InputError,
-    Labels,
-    Model,
     Predictor,
     Selection,
-    Values,
-    log_priors,
     numerics,
     require_densities,
 )
-from priorly.models.terms.named_coefficients import with_stated_coefficients
 
 from ..binding import Problem, Roles, observed, some_rows
+from ..model_checks.examination import check_model
+from ..model_checks.findings import Finding, ModelCheck
+from ..model_checks.source import Source
 from ..progress import progress_bar
 from ..storage.files import write
 from ..storage.sharing import without_rows
 from .effects import Effects
 from .estimates import beside_the_posterior
 from .groups import effects_table, group_importances
+from .heading import Heading
+from .parameters import Parameters
 from .relevance import importances
 from .views import View, described
 
@@ -55,12 +53,17 @@ class FailedChecksWarning(UserWarning):
 
 
 @dataclass(eq=False, repr=False)
-class Fit(Effects):
-    """A posterior, with its verdict."""
+class Fit(Parameters, Effects):
+    """A posterior, with its verdict.
+
+    The model's checks read the `source` table. A saved fit has their `findings` in its place.
+    """
 
     problem: Problem
     sampled: Sampled
     seed: int
+    findings: tuple[Finding, ...] | None = None
+    source: Source | None = None
 
     @classmethod
     def of(cls, problem: Problem, settings: Settings) -> "Fit":
@@ -81,10 +84,6 @@ class Fit(Effects):
     @cached_property
     def predictor(self) -> Predictor:  # type: ignore[override]
         return self.plan.predictor(self.pooled())
-
-    @property
-    def model(self) -> Model:
-        return self.problem.model
 
     @property
     def encoding(self) -> Encoding:  # type: ignore[override]
@@ -124,25 +123,8 @@ class Fit(Effects):
         )
 
     @property
-    def priors(self) -> dict[str, str]:
-        """The priors in force, in words."""
-        words, spec = self.model.describe(self.problem.columns), self.problem.spec
-        return words if spec is None else with_stated_coefficients(words, spec.priors)
-
-    @cached_property
-    def labels(self) -> Labels:
-        """For each variable that has several values, their names."""
-        labels = self.model.labels(self.problem.columns)
-        return {name: own for name, own in labels.items() if name in self.sampled.posterior}
-
-    @property
     def sampler(self) -> str:
         return self.sampled.sampler
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        """The number of chains, and of draws in each."""
-        return next(iter(self.sampled.posterior.values())).shape[:2]
 
     @cached_property
     @numerics()
@@ -165,54 +147,32 @@ class Fit(Effects):
         """The verdict: `.passed`, and `.table` with a row for each check."""
         return self.sampled.verdict
 
-    def _heading(self) -> str:
-        chains, draws = self.shape
-        lines = [
-            repr(self.check()),
-            f"{self.title}, for {self.encoding.response}, on {self.num_rows:,} rows.",
-            f"Sampler: {self.sampler}, {chains} chains of {draws:,} draws, seed {self.seed}.",
-            "Priors:",
-            *(f"  {name}: {prior}" for name, prior in self.priors.items()),
-            *self.notes,
-        ]
-        return "\n".join(lines)
+    @cached_property
+    @numerics()
+    def _model_check(self) -> ModelCheck:
+        if not self.has_rows:
+            return ModelCheck(unchecked="the fit was saved without its rows")
+        return check_model(self.problem, self.predictor, self.pooled(), self.source, self.findings)
+
+    def check_model(self) -> ModelCheck:
+        """Whether the model suits the data: `.concerns`, `.table` and `.residuals`."""
+        return self._model_check
+
+    def shown_check(self) -> ModelCheck:
+        """`check_model` for a table or a page, which a failure to check must not withhold."""
+        try:
+            return self.check_model()
+        except Exception as error:
+            return ModelCheck(unchecked=f"check_model() raised {type(error).__name__}: {error}")
+
+    def _heading(self) -> Heading:
+        return Heading.of(self)
 
     def __repr__(self) -> str:
         return repr(self.summary())
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
-
-    def _num_draws(self) -> int:
-        return int(np.prod(self.shape))
-
-    def pooled(self) -> dict[str, np.ndarray]:
-        """Each variable's draws, with the chains joined."""
-        count = self._num_draws()
-        return {
-            name: each.reshape(count, *each.shape[2:])
-            for name, each in self.sampled.posterior.items()
-        }
-
-    def parameters(self) -> dict[str, np.ndarray]:
-        """Draws by chain for each row of the summary. A latent `f` is left to `idata`."""
-        posterior = self.sampled.posterior
-        hidden = self.model.hidden_variables
-        shown = {name: each for name, each in posterior.items() if name not in hidden} or posterior
-        return dict(zip(*by_parameter(shown, self.labels), strict=True))
-
-    def by_name(self, values: dict[str, np.ndarray]) -> dict[str, float]:
-        if not values:
-            return {}
-        shaped = {name: np.asarray(each)[None, None] for name, each in values.items()}
-        names, flat = by_parameter(shaped, self.labels)
-        return dict(zip(names, flat.ravel(), strict=True))
-
-    @cached_property
-    def _convergence(self) -> pd.DataFrame:
-        found = Convergence.of(self.parameters(), {}, self.model.constants(self.labels))
-        columns = {"ess_bulk": found.ess_bulk, "ess_tail": found.ess_tail, "r_hat": found.rhat}
-        return pd.DataFrame(columns, index=found.names)
 
     def summary(self, prob: float = 0.95) -> pd.DataFrame:
         """A row for each parameter, with its central `prob` interval and diagnostics."""
@@ -248,20 +208,7 @@ class Fit(Effects):
 
         y = self.model.likelihood.shown(self.rows.y) if len(problem.rows.y) else None
         axes = self.model.dimensions(problem.columns)
-        return draws_tree(self.sampled, self.labels, y, self._heading(), axes)
-
-    @numerics()
-    def outermost_log_priors(self) -> Values:
-        """For each variable whose prior depends on no other, its log density by chain and draw."""
-        draws = self.model.likelihood.sites(self.pooled())
-        found = log_priors(self.model.priors(), draws)
-        for term in self.model.terms:
-            found |= term.log_outermost_prior(draws)
-        return {name: each.reshape(self.shape) for name, each in found.items()}
-
-    def log_prior(self) -> np.ndarray:
-        """The log density of the outermost priors, by chain and draw, for sensitivity analysis."""
-        return sum(self.outermost_log_priors().values(), np.zeros(self.shape))
+        return draws_tree(self.sampled, self.labels, y, str(self._heading()), axes)
 
     @numerics()
     def exact_quantiles(self, probs: Any) -> pd.DataFrame | None:
@@ -355,7 +302,10 @@ class Fit(Effects):
         With `rows=False` it holds none of the fitted rows, which only a linear fit can do without.
         """
         problem = self.problem if rows else without_rows(self.problem)
-        return write(path, self._tree(problem), problem, self.sampled, self.seed)
+        # The file has none of the table's unused columns, so what they showed is kept instead.
+        findings = self.findings if self.source is None else self.shown_check().findings
+        kept = findings if rows and findings else None
+        return write(path, self._tree(problem), problem, self.sampled, self.seed, kept)
 
 
 def warn_if_failed(fit: Fit) -> Fit:

@@ -7,31 +7,49 @@ import pandas as pd
 
 from priorly.models import interval_ends
 
+from .heading import Heading
+
 
 def _short(value: float) -> str:
     return f"{value:.0f}" if 1e4 <= abs(value) < 1e10 else f"{value:.4g}"
 
 
 class View(pd.DataFrame):
-    """A DataFrame that prints `attrs["heading"]` first, so that a failed check is never unseen."""
+    """A DataFrame that prints with `attrs["heading"]`, so that a failed check is never unseen."""
 
     @classmethod
     def of(cls, frame: pd.DataFrame, *lines: str) -> "View":
-        view = cls(frame)
-        view.attrs = frame.attrs | {"heading": "\n".join(filter(None, lines))}
+        """The lines go above the table, but for most of a fit's `Heading`, if that is the first."""
+        view, first = cls(frame), lines[0] if lines else ""
+        if isinstance(first, Heading):
+            view.attrs = frame.attrs | {"heading": first.captioned(*lines[1:])}
+        else:
+            view.attrs = frame.attrs | {"heading": "\n".join(filter(None, lines))}
         return view
 
     @property
     def _constructor(self) -> type["View"]:
         return View
 
+    def _surroundings(self) -> tuple[str, str]:
+        heading = self.attrs.get("heading", "")
+        return (heading.above, heading.footing) if isinstance(heading, Heading) else (heading, "")
+
+    def about(self) -> str:
+        """All that it prints but the table, for when that goes to a file."""
+        return "\n".join(filter(None, self._surroundings()))
+
     def __repr__(self) -> str:
+        above, below = self._surroundings()
         table = self.to_string(max_rows=60, min_rows=20, float_format=_short, na_rep="")
-        return "\n".join(filter(None, [self.attrs.get("heading"), table]))
+        return "\n".join(filter(None, [above, table, below]))
 
     def _repr_html_(self) -> str:
-        heading = html.escape(self.attrs.get("heading", ""))
-        return f"<pre>{heading}</pre>{super()._repr_html_()}"
+        above, below = (
+            f'<pre style="white-space: pre-wrap">{html.escape(text)}</pre>' * bool(text)
+            for text in self._surroundings()
+        )
+        return f"{above}{super()._repr_html_()}{below}"
 
 
 def described(values: np.ndarray, prob: float, index: pd.Index) -> pd.DataFrame:

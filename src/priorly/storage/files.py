@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import replace
+from dataclasses import asdict, replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,6 +14,7 @@ from priorly.models import InputError
 from priorly.reports import write_atomically
 
 from ..binding import Problem
+from ..model_checks.findings import Finding
 from .format_1 import upgrade
 from .schema import Arrays, from_manifest, to_manifest
 
@@ -29,7 +30,12 @@ def _checksum(text: str) -> str:
 
 
 def write(
-    path: str | PathLike, tree: "xr.DataTree", problem: Problem, sampled: Sampled, seed: int
+    path: str | PathLike,
+    tree: "xr.DataTree",
+    problem: Problem,
+    sampled: Sampled,
+    seed: int,
+    findings: tuple[Finding, ...] | None,
 ) -> Path:
     """`tree` holds the draws where ArviZ expects them, so the manifest only names them."""
     import xarray as xr
@@ -38,6 +44,7 @@ def write(
     names: Any = {part: tuple(getattr(sampled, part)) for part in ("posterior", "stats")}
     manifest = {name: to_manifest(getattr(problem, name), arrays) for name in _PROBLEM}
     manifest["sampling"] = to_manifest(replace(sampled, **names), arrays)
+    manifest["findings"] = [asdict(each) for each in findings or ()]
     text = json.dumps(manifest | {"encoding": problem.encoding.to_dict(), "seed": int(seed)})
     variables = {
         name: ([f"{name}_{axis}" for axis in range(each.ndim)], each)
@@ -78,7 +85,7 @@ def _open(path: Path) -> "xr.DataTree":
     )
 
 
-def read(path: str | PathLike) -> tuple[Problem, Sampled, int]:
+def read(path: str | PathLike) -> tuple[Problem, Sampled, int, tuple[Finding, ...] | None]:
     tree = _open(Path(path).expanduser())
     try:
         attrs = tree["priorly"].attrs
@@ -96,6 +103,7 @@ def read(path: str | PathLike) -> tuple[Problem, Sampled, int]:
         )
         parts = {name: from_manifest(manifest[name], arrays) for name in _PROBLEM}
         encoding = Encoding.from_dict(manifest["encoding"])
-        return Problem(encoding=encoding, **parts), sampled, manifest["seed"]
+        findings = tuple(Finding(**each) for each in manifest.get("findings", ()))
+        return Problem(encoding=encoding, **parts), sampled, manifest["seed"], findings or None
     except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
         raise InputError(f"{path} is damaged: {error}. Fit the model again.") from None

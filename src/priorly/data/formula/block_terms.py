@@ -58,7 +58,7 @@ def unquoted(text: str) -> str:
 def split_blocks(text: str, columns: Sequence[str]) -> tuple[str, tuple[BlockTerm, ...]]:
     """A sum as the text of its coefficients' terms, which has smooths' linear parts, and blocks."""
     plain, blocks = "", list[BlockTerm]()
-    signs = list(_outermost(text, "+-"))
+    signs = list(outermost(text, "+-"))
     for start, stop in zip([-1, *signs], [*signs, len(text)], strict=True):
         sign, summand = text[max(start, 0) : start + 1], text[start + 1 : stop].strip()
         found, linear = _blocks_of(summand, Algebra(columns, ()))
@@ -71,7 +71,7 @@ def split_blocks(text: str, columns: Sequence[str]) -> tuple[str, tuple[BlockTer
     return plain.strip() or "1", tuple(dict.fromkeys(_named_alike(blocks)))
 
 
-def _outermost(text: str, signs: str) -> Iterator[int]:
+def outermost(text: str, signs: str) -> Iterator[int]:
     """Where these signs stand outside all brackets."""
     depth = 0
     for at, character in enumerate(unquoted(text)):
@@ -84,9 +84,9 @@ def _blocks_of(summand: str, algebra: Algebra) -> tuple[list[BlockTerm], str | N
     """A summand's blocks, and what it leaves to the coefficients."""
     masked = unquoted(summand)
     opening = re.match(r"(s|gp|offset|)\s*\(", masked)
-    if opening and next(_outermost(summand, ")"), None) == len(summand) - 1:
+    if opening and next(outermost(summand, ")"), None) == len(summand) - 1:
         inside = summand[opening.end() : -1]
-        bars = list(_outermost(inside, "|"))
+        bars = list(outermost(inside, "|"))
         if opening[1] and "|" not in masked:
             return _called(opening[1], summand)
         if bars and not opening[1] and bars[-1] - bars[0] < 2 and len(bars) == masked.count("|"):
@@ -166,5 +166,5 @@ def _value(text: str, call: str, allow_category: bool = False) -> Expression:
 def _as_factor(text: str) -> str:
     """An argument as a formula spells it alone, with arithmetic inside I()."""
     masked = unquoted(text)
-    is_call = re.match(r"[\w.]+\(", masked) and next(_outermost(text, ")")) == len(text) - 1
+    is_call = re.match(r"[\w.]+\(", masked) and next(outermost(text, ")")) == len(text) - 1
     return text if is_call or re.fullmatch(r"[\w.]+", masked) else f"I({text})"

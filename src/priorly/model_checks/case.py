@@ -1,0 +1,96 @@
+"""Everything that a check looks at."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from ..binding import Problem
+from .advice import Call
+from .inputs import Variable, model_groups, model_inputs, spare_columns
+from .residuals import Residuals
+from .source import Examined
+
+_MOST_PROJECTED = 300
+_MOST_INPUTS = 100
+
+
+def orthonormal(columns: np.ndarray, outside: np.ndarray | None = None) -> np.ndarray:
+    """A basis for the columns, or for the part of them that is `outside` another basis."""
+    columns = columns / np.maximum(np.linalg.norm(columns, axis=0), 1e-300)
+    if outside is not None:
+        columns = columns - outside @ (outside.T @ columns)
+    sizes, directions = linalg.eigh(columns.T @ columns, check_finite=False)
+    return columns @ (directions[:, sizes > 1e-9] / np.sqrt(sizes[sizes > 1e-9]))
+
+
+class Pattern(NamedTuple):
+    """Columns that a concern would add to the model, and what they explain of the scores."""
+
+    columns: np.ndarray
+    explained: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """`inputs` have the most important first. `span` is an orthonormal basis for what the
+    coefficients can do to the scores, and `columns` are those that make it."""
+
+    problem: Problem
+    table: Examined
+    residuals: Residuals
+    call: Call
+    inputs: list[Variable]
+    groups: list[Variable]
+    spare: list[Variable]
+    columns: np.ndarray
+    span: np.ndarray
+
+    @classmethod
+    def of(cls, problem: Problem, table: Examined, residuals: Residuals) -> "Case":
+        encoding, X = problem.encoding, table.rows.X
+        columns = X[:, : len(encoding.columns)]
+        if columns.shape[1] > min(_MOST_PROJECTED, len(X) / 2):
+            columns = columns[:, :0]
+        if encoding.intercept or residuals.likelihood.response == "ordered":
+            columns = np.column_stack([np.ones(len(X)), columns - columns.mean(axis=0)])
+        eta = residuals.eta.mean(axis=0)
+
+        def importance(each: Variable) -> float:
+            if each.is_category:
+                sums = np.bincount(each.values, eta - eta.mean())
+                return float(sums**2 @ (1 / np.bincount(each.values)))
+            return float(each.indicators()[:, 0] @ eta) ** 2 / len(eta)
+
+        return cls(
+            problem,
+            table,
+            residuals,
+            Call.of(problem, table.spare.columns.tolist()),
+            sorted(model_inputs(encoding, X), key=importance, reverse=True)[:_MOST_INPUTS],
+            model_groups(encoding, X),
+            list(spare_columns(table.spare)),
+            columns,
+            orthonormal(columns * residuals.slope[:, None]),
+        )
+
+    @property
+    def response(self) -> str:
+        return self.problem.encoding.response
+
+    @property
+    def linear_call(self) -> Call:
+        """The call as one to `Linear`, which takes more kinds of term than `GP` does."""
+        curved = [x.code for x in self.inputs if not x.is_category and x.distinct > 2]
+        return self.call.as_linear(curved, [x.code for x in self.inputs if x.code not in curved])
+
+    def following(self, pattern: Pattern) -> "Case":
+        """As it would roughly be if the model had the pattern, so that its symptoms are gone."""
+        added = orthonormal(pattern.columns * self.residuals.slope[:, None], self.span)
+        return replace(
+            self,
+            residuals=self.residuals.less(pattern.explained),
+            columns=np.hstack([self.columns, pattern.columns]),
+            span=np.hstack([self.span, added]),
+        )

@@ -1,0 +1,138 @@
+"""The fitted table itself, whose row labels and unused columns the encoded rows have lost."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from priorly.data import Rows
+from priorly.data.encode.checked_columns import check_columns
+from priorly.data.read.pairing import paired_chunk
+from priorly.data.read.tables import as_frame, is_path
+
+from ..binding import Problem, some_rows, total_rows
+
+_MOST_ROWS, _MOST_CELLS = 20_000, 2_000_000
+# A long table is sampled in runs, so that dependence between neighbouring rows still shows.
+_RUN = 20
+# A larger file is not read again, nor a longer table converted to pandas again.
+_MOST_BYTES, _MOST_CONVERTED = 20_000_000, 100_000
+
+
+class Examined(NamedTuple):
+    """Rows to check, with their labels and their columns that the model does not use.
+
+    `places` are their positions in the table, or None if neighbours here may not be so there.
+    """
+
+    rows: Rows
+    index: pd.Index
+    places: np.ndarray | None
+    spare: pd.DataFrame
+    is_labelled: bool
+
+    @property
+    def has_distinct_labels(self) -> bool:
+        return self.index.is_unique or self.places is None
+
+
+def _most_rows(width: int) -> int:
+    return int(np.clip(_MOST_CELLS // max(width, 1), 1000, _MOST_ROWS))
+
+
+def _runs(count: int, width: int) -> np.ndarray:
+    """Positions of every row, or of a run from each of some equal stretches."""
+    if count <= (most := _most_rows(width)):
+        return np.arange(count)
+    edges = np.linspace(0, count, most // _RUN + 1).astype(int)
+    starts = np.random.default_rng(0).integers(edges[:-1], edges[1:] - _RUN, endpoint=True)
+    return (starts[:, None] + np.arange(_RUN)).ravel()
+
+
+def _stamp(path: Path) -> tuple[int, int] | None:
+    return (path.stat().st_size, path.stat().st_mtime_ns) if path.is_file() else None
+
+
+@dataclass(frozen=True)
+class Source:
+    """A bounded part of the table with the values `given` beside it, or its file's path."""
+
+    table: pd.DataFrame | Path
+    given: Mapping[str, Any]
+    places: np.ndarray | None = None
+    stamp: tuple[int, int] | None = None
+
+    @classmethod
+    def of(cls, problem: Problem, data: Any, y: Any, roles: Mapping[str, Any]) -> "Source | None":
+        given = {k: v for k, v in ({"y": y} | dict(roles)).items() if not isinstance(v, str | None)}
+        if is_path(data):
+            path = Path(os.path.abspath(os.path.expanduser(data)))
+            stamp = _stamp(path)
+            is_small = stamp is not None and stamp[0] <= _MOST_BYTES and not given
+            return cls(path, {}, stamp=stamp) if is_small else None
+        if not isinstance(data, pd.DataFrame):
+            is_held = isinstance(data, Mapping) or hasattr(data, "to_pandas")
+            if not is_held or "y" in given or problem.num_rows > _MOST_CONVERTED:
+                return None
+            data = as_frame(data)
+        if not all(isinstance(x, pd.Series | np.ndarray | list) for x in given.values()):
+            return None
+        places = _runs(len(data), max(data.shape[1], problem.rows.X.shape[1]))
+        own = {
+            k: x.iloc[places] if isinstance(x, pd.Series) else np.asarray(x)[places]
+            for k, x in given.items()
+        }
+        return cls(data.iloc[places], own, places)
+
+    def examined(self, problem: Problem) -> Examined | None:
+        """None if its file is no longer the one that was fitted."""
+        if isinstance(self.table, Path) and _stamp(self.table) != self.stamp:
+            return None
+        chunk, encoding, places = (
+            paired_chunk(self.table, self.given),
+            problem.encoding,
+            self.places,
+        )
+        if places is None:
+            places = _runs(len(chunk.frame), max(chunk.frame.shape[1], problem.rows.X.shape[1]))
+            chunk = replace(chunk, table=chunk.frame.iloc[places])
+        values = check_columns(chunk, encoding.schema, "drop", encoding.known_labels)
+        kept = chunk.frame.iloc[values.kept]
+        spare = kept.loc[:, ~kept.columns.isin(encoding.schema.columns(self.given))]
+        return Examined(encoding.encode(values), kept.index, places[values.kept], spare, True)
+
+
+def _held(problem: Problem) -> Examined:
+    rows = problem.rows
+    is_whole = total_rows(rows) == problem.num_rows
+    places = _runs(len(rows.y), rows.X.shape[1])
+    is_labelled = is_whole and not rows.dropped and problem.encoding.formula is None
+    spare = pd.DataFrame(index=range(len(places)))
+    return Examined(
+        rows.at(places), pd.Index(places), places if is_whole else None, spare, is_labelled
+    )
+
+
+def examined(problem: Problem, source: Source | None) -> Examined:
+    """With a row for each repeat in place of counts, and none that has no trials."""
+    found = None if source is None else source.examined(problem)
+    if found is None or len(found.index) < min(len(problem.rows.y), 1000):
+        found = _held(problem)
+    rows, places = found.rows, found.places
+    chosen = np.arange(len(rows.y))
+    if rows.counts is not None:
+        numbered = Rows(np.empty((len(chosen), 0)), chosen, counts=rows.counts)
+        chosen, places = some_rows(numbered, _most_rows(rows.X.shape[1])).y, None
+    if rows.trials is not None:
+        chosen = chosen[rows.trials[chosen] > 0]
+    return Examined(
+        replace(rows.at(chosen), counts=None),
+        found.index[chosen],
+        None if places is None else places[chosen],
+        found.spare.iloc[chosen],
+        found.is_labelled,
+    )
