@@ -1,4 +1,4 @@
-"""Public tables, read in place from beside the checkout, and simulated ones. Each gives X and y."""
+"""Public tables, read in place from beside the checkout, and simulated ones."""
 
 import numpy as np
 import pandas as pd
@@ -38,6 +38,27 @@ def smooth_function(rows, columns, seed=0):
     order = np.arange(columns)
     f = np.sin(2 * X + order) @ (1 / (1 + order)) + X[:, 0] * X[:, min(1, columns - 1)] / 2
     return X, f + 0.3 * rng.standard_normal(rows)
+
+
+def _binary(rng, table, eta):
+    return table.assign(y=(rng.logistic(size=len(table)) < eta) * 1)
+
+
+def logistic(rows, columns):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(rows, columns))).add_prefix("x")
+    return _binary(rng, table, table.to_numpy() @ rng.normal(size=columns) / columns**0.5 - 0.5)
+
+
+def small_groups(groups, size, sd):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"g": np.arange(groups).repeat(size), "x": rng.normal(size=groups * size)})
+    return _binary(rng, table, table["x"] / 2 + rng.normal(0, sd, groups).repeat(size))
+
+
+def grouped(name, factors):
+    table = pd.read_csv(next((REFERENCE / "mixed").glob(f"{name}.csv*")))
+    return table.astype(dict.fromkeys(factors, "category"))
 
 
 def frame(X, y):

@@ -24,7 +24,9 @@ def parser(description):
         description=description, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     found.add_argument("--smoke", action="store_true", help="tiny sizes, to see that it runs")
-    found.add_argument("--again", action="store_true", help="repeat what is already saved")
+    found.add_argument(
+        "--resume", dest="again", action="store_false", help="keep what an earlier run measured"
+    )
     return found
 
 

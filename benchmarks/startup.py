@@ -1,15 +1,19 @@
-"""Small jobs: the command line as a new process, against each peer's script for the same result."""
+"""The first fit in a process, against each peer's script for the same result."""
 
 import json
 import statistics
+import tempfile
+from pathlib import Path
 
 from . import environments, jobs, tables
+from .mixed import comparison as mixed
 from .speed import report, runs
 from .speed.plan import FEWEST_DRAWS
 from .speed.workloads import DIABETES, WORKLOADS
 
 WORKLOAD = "laplace-diabetes"
 PEERS = ("stan", "nutpie", "numpyro")
+FIRST_FITS = (WORKLOAD, "gp-mcycle", "sleepstudy", "cbpp")
 
 
 def _command(arguments, repeats, log):
@@ -26,18 +30,44 @@ def _command(arguments, repeats, log):
 
 def _peer(name, ess, folder, options):
     """The warm run chooses the settings, and says how many draws give `ess`."""
-    path = report.paths(jobs.folder("speed", options.smoke), WORKLOAD, name)[0]
-    options.again = False
-    warm = report.best(runs.run(path, WORKLOAD, name, options, seeds=3))
+    warm = report.best(runs.run(folder / f"{name}.warm.jsonl", WORKLOAD, name, options))
     if "problem" in warm:
         return warm
     draws = max(round(warm["draws"] * ess / warm["ess"]), FEWEST_DRAWS)
-    options.again, path, rows = True, folder / f"{name}.jsonl", []
-    for _ in range(options.repeats + 1):
+    rows = []
+    for repeat in range(options.repeats):
+        path = folder / f"{name}.{repeat}.jsonl"
         rows += runs.run(
             path, WORKLOAD, name, options, settings=warm["settings"], draws=draws, prime=False
         )
-    return sorted(rows[1:], key=lambda row: row.get("since_start", 0))[options.repeats // 2]
+    return sorted(rows, key=lambda row: row.get("since_start", 0))[options.repeats // 2]
+
+
+def _first_ever(workload, contender, folder, options):
+    """Seconds to the first result with every compilation cache empty, and then with them filled."""
+    found = {}
+    with tempfile.TemporaryDirectory() as cache:
+        for start in ("first ever", "new process"):
+            path = folder / f"{workload}.{contender}.{start.split()[0]}.jsonl"
+            if workload in WORKLOADS:
+                settings = "diag" if contender == "nutpie" else None
+                rows = runs.run(
+                    path, workload, contender, options, 1, settings, Path(cache), prime=False
+                )
+            else:
+                rows = mixed.run(path, workload, contender, options.again, Path(cache))
+            found[f"{contender}, {start}"] = rows[0].get("problem", rows[0].get("since_start"))
+    return found
+
+
+def _first_fits(folder, options):
+    for workload in FIRST_FITS:
+        if workload not in WORKLOADS:
+            mixed.export(folder, workload, options.again)
+        row = {"workload": workload}
+        for contender in ("priorly", "nutpie"):
+            row |= _first_ever(workload, contender, folder, options)
+        yield row
 
 
 def main():
@@ -62,6 +92,7 @@ def main():
         if "ess" in found:
             rows[-1]["priorly's time over this"] = seconds / found["since_start"]
     tables.show("From the diabetes CSV to diagnostics, in a new process with warm caches", rows)
+    tables.show("Seconds from the start of a process", list(_first_fits(folder, options)))
 
 
 if __name__ == "__main__":

@@ -2,14 +2,9 @@
 
 from typing import NamedTuple
 
-import numpy as np
-import pandas as pd
-
-from ..environments import REFERENCE
-
 
 class Workload(NamedTuple):
-    """`source` is a reference table's name, or a function with its arguments.
+    """`source` is a reference table's name, or a function of `datasets` with its arguments.
 
     A peer runs `chains` of its usual length. Its rate a CPU second hardly depends on their number.
     """
@@ -20,26 +15,14 @@ class Workload(NamedTuple):
     factors: tuple[str, ...] = ()
     trials: str | None = None
     chains: int = 4
+    rivals: tuple[str, ...] = ("nutpie", "numpyro", "bambi")
 
     def table(self):
-        if not isinstance(self.source, str):
-            return self.source[0](np.random.default_rng(0), *self.source[1:])
-        table = pd.read_csv(next((REFERENCE / "mixed").glob(f"{self.source}.csv*")))
-        return table.astype(dict.fromkeys(self.factors, "category"))
+        from .. import datasets  # not above, since the list of workloads is read without pandas
 
-
-def _binary(rng, table, eta):
-    return table.assign(y=(rng.logistic(size=len(table)) < eta) * 1)
-
-
-def logistic(rng, rows, columns):
-    table = pd.DataFrame(rng.normal(size=(rows, columns))).add_prefix("x")
-    return _binary(rng, table, table.to_numpy() @ rng.normal(size=columns) / columns**0.5 - 0.5)
-
-
-def small_groups(rng, groups, size, sd):
-    table = pd.DataFrame({"g": np.arange(groups).repeat(size), "x": rng.normal(size=groups * size)})
-    return _binary(rng, table, table["x"] / 2 + rng.normal(0, sd, groups).repeat(size))
+        if isinstance(self.source, str):
+            return datasets.grouped(self.source, self.factors)
+        return getattr(datasets, self.source[0])(*self.source[1:])
 
 
 WORKLOADS = {
@@ -59,11 +42,15 @@ WORKLOADS = {
         "bernoulli",
         chains=1,
     ),
-    "InstEval": Workload("InstEval", "y ~ service + (1 | s) + (1 | d) + (1 | dept)", chains=1),
+    "InstEval": Workload(
+        "InstEval", "y ~ service + (1 | s) + (1 | d) + (1 | dept)", chains=1, rivals=("nutpie",)
+    ),
     "quine": Workload("quine", "Days ~ Eth + Sex + Age + Lrn", "negative_binomial"),
     "wine": Workload("wine", "rating ~ temp + contact + (1 | judge)", "ordinal"),
-    "logistic-3000x4": Workload((logistic, 3000, 4), "y ~ .", "bernoulli"),
-    "logistic-100000x20": Workload((logistic, 100_000, 20), "y ~ .", "bernoulli", chains=1),
-    "logistic-600x60": Workload((logistic, 600, 60), "y ~ .", "bernoulli"),
-    "small-groups": Workload((small_groups, 500, 4, 2.5), "y ~ x + (1 | g)", "bernoulli", chains=2),
+    "logistic-3000x4": Workload(("logistic", 3000, 4), "y ~ .", "bernoulli"),
+    "logistic-100000x20": Workload(("logistic", 100_000, 20), "y ~ .", "bernoulli", chains=1),
+    "logistic-600x60": Workload(("logistic", 600, 60), "y ~ .", "bernoulli"),
+    "small-groups": Workload(
+        ("small_groups", 500, 4, 2.5), "y ~ x + (1 | g)", "bernoulli", chains=2
+    ),
 }

@@ -1,13 +1,10 @@
 """The tables, from saved rows."""
 
 import math
-import statistics
 
-from .. import jobs, tables
-from .contenders import CONTENDERS, PEERS
-from .workloads import WORKLOADS
+from .. import ratios, tables
+from .contenders import PEERS
 
-MAX_RATIO = 100
 MAX_RHAT = 1.01
 MIN_ESS = 400
 # Chance alone takes the largest of 500 differences to about 3.5 standard errors.
@@ -16,13 +13,9 @@ MAX_GAP = 4.5
 LEGEND = (
     "\\* Cut short, and credited with the rate that 1,000 draws a chain would give. "
     f"† Not converged: R-hat above {MAX_RHAT}, an effective sample size below {MIN_ESS}, or "
-    "priorly's verdict failed. Such a peer still counts as the best if its rate is highest."
+    "priorly's verdict failed. Such a peer still counts as the best if its rate is highest. "
+    "An empty cell was not run."
 )
-
-
-def paths(folder, workload, contender):
-    """Where the warm, first-ever and new-process runs are saved."""
-    return [folder / f"{workload}.{contender}{end}.jsonl" for end in ("", ".first", ".new")]
 
 
 def best(rows):
@@ -65,30 +58,25 @@ def _gap(row, ours):
 
 
 def _comparison(title, results, ours, peers):
-    rows, ratios = [], []
+    rows, leads = [], []
+    peers = [name for name in peers if any(name in found for found in results.values())]
     for workload, found in results.items():
         if ours not in found:
             continue
         row = {"workload": workload}
         row |= {name: _rate(found.get(name, {})) for name in (ours, *peers)}
-        rates = [found[name]["rate"] for name in peers if found.get(name, {}).get("rate", 0) > 0]
-        if rates and "rate" in found[ours]:
-            row["ratio"] = found[ours]["rate"] / max(rates)
-            ratios.append(min(row["ratio"], MAX_RATIO))
-        rows.append(row)
-    mean = (
-        f"Geometric mean of {len(ratios)} ratios, each capped at {MAX_RATIO}: "
-        f"**{statistics.geometric_mean(ratios):.3g}**. The lowest is {min(ratios):.3g}. "
-        "An empty cell was not run."
-        if ratios
-        else "No workload has a rate on both sides."
-    )
-    tables.show(title, rows, mean, LEGEND)
+        rated = [found[name] for name in peers if found.get(name, {}).get("rate", 0) > 0]
+        if rated and "rate" in found[ours]:
+            row["ratio"] = found[ours]["rate"] / max(each["rate"] for each in rated)
+            leads.append(ratios.Ratio(workload, row["ratio"], any(map(_converged, rated))))
+        rows.append(row | {"seconds": found[ours].get("seconds")})
+    tables.show(title, rows, ratios.summary(leads), LEGEND)
+    return leads
 
 
 def _details(results):
     columns = {"settings": "best settings", "finished": "of"}
-    columns |= {"draws": "draws a chain", "ess": "bulk ESS"}
+    columns |= {"draws": "draws a chain", "ess": "bulk ESS", "peak_mb": "peak MB"}
     for workload, found in results.items():
         for name, row in found.items():
             if "rate" in row:
@@ -105,36 +93,9 @@ def _details(results):
                 }
 
 
-def whole_process(rows):
-    """Seconds from the start of a process to its first result."""
-    return rows[0].get("problem", rows[0].get("since_start")) if rows else None
-
-
-def _times(results, folder):
-    for workload, found in results.items():
-        for name, row in found.items():
-            first, new = map(jobs.read, paths(folder, workload, name)[1:])
-            yield {
-                "workload": workload,
-                "contender": name,
-                "first ever": whole_process(first),
-                "new process": whole_process(new),
-                "warm": row.get("seconds", row.get("problem")),
-                "peak MB": row.get("peak_mb"),
-                "compilations when warm": row.get("compilations") or None,
-            }
-
-
-def show(folder):
-    results = {
-        workload: {
-            name: best(rows)
-            for name in CONTENDERS
-            if (rows := jobs.read(paths(folder, workload, name)[0]))
-        }
-        for workload in WORKLOADS
-    }
-    _comparison("Minimum bulk effective samples a second", results, "priorly", PEERS)
+def show(results):
+    """From each workload's best row by contender. It returns priorly's ratios."""
+    leads = _comparison("Least bulk effective samples a second", results, "priorly", PEERS)
     _comparison("The same, for NUTS alone", results, "priorly-nuts", ["numpyro"])
     tables.show(
         "Convergence and agreement",
@@ -142,4 +103,4 @@ def show(folder):
         "The gap is the largest difference of posterior means, in combined Monte Carlo standard "
         f"errors. Answers agree below {MAX_GAP}.",
     )
-    tables.show("Seconds and memory", list(_times(results, folder)))
+    return leads

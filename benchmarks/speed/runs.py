@@ -1,9 +1,5 @@
 """Start one contender on one workload."""
 
-import tempfile
-from argparse import Namespace
-from pathlib import Path
-
 from .. import jobs
 from .contenders import CONTENDERS
 from .plan import DRAWS, GRACE
@@ -29,15 +25,6 @@ def run(path, workload, contender, options, seeds=1, settings=None, cache=None, 
         cache=cache,
         blas_threads=who.blas_threads,
     )
-
-
-def run_starts(paths, workload, contender, options, settings):
-    """One process with every compilation cache empty, and another with what that one left."""
-    if options.again or not all(path.exists() for path in paths):
-        afresh = Namespace(**vars(options) | {"again": True})
-        with tempfile.TemporaryDirectory() as cache:
-            for path in paths:
-                run(path, workload, contender, afresh, 1, settings, Path(cache), prime=False)
 
 
 def parser(description):
