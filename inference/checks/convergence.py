@@ -6,6 +6,7 @@ from collections.abc import Container, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from arviz_stats.base import array_stats
 
 from priorly.models import in_threads
@@ -18,6 +19,12 @@ MAX_RHAT = 1.01
 MIN_ESS = 400
 MAX_DIVERGENT_SHARE = 0.005
 MIN_BFMI = 0.3
+
+_IF_STUCK = "Try another sampler, and check that the priors suit the units of the data."
+_IF_DIVERGENT = (
+    "Pass sampler=priorly.inference.NUTS(target_accept_prob=0.99), or use sampler='auto'."
+)
+_IF_SLOW = "Use sampler='auto', or priors with lighter tails."
 
 # For a variable with several values, the name of each.
 Labels = Mapping[str, Sequence[str]]
@@ -64,6 +71,12 @@ def _statistics(block: Records) -> np.ndarray:
     return np.vstack([rank_statistics(values), values.any(axis=(1, 2)), stuck])
 
 
+def _all_statistics(draws: Records) -> np.ndarray:
+    count = math.prod(next(iter(draws.values())).shape[:2])
+    # A few parameters at a time stay in the processor's cache.
+    return np.hstack(in_threads(_statistics, parameter_blocks(draws, 1 + 64_000 // count)))
+
+
 class Convergence(NamedTuple):
     """One value for each parameter that the draws do not hold exactly constant by design."""
 
@@ -75,16 +88,31 @@ class Convergence(NamedTuple):
 
     @classmethod
     def of(cls, draws: Records, labels: Labels, constants: Container[str] = ()) -> "Convergence":
-        names = parameter_names(draws, labels)
-        count = math.prod(next(iter(draws.values())).shape[:2])
-        # A few parameters at a time stay in the processor's cache.
-        found = np.hstack(in_threads(_statistics, parameter_blocks(draws, 1 + 64_000 // count)))
+        names, found = parameter_names(draws, labels), _all_statistics(draws)
         # A parameter that cannot be estimated is reported as exactly zero.
         estimated = (found[3] > 0) & np.array([name not in constants for name in names])
-        names = list(itertools.compress(names, estimated))
-        (rhat, bulk, tail), stuck = found[:3, estimated], found[4, estimated] > 0
+        return cls._chosen(names, found, estimated)
+
+    @classmethod
+    def among(
+        cls, draws: Records, labels: Labels, chosen: np.ndarray, may_rest: np.ndarray
+    ) -> "Convergence":
+        """From masks of the parameters. One that `may_rest`, as a discrete one, is never stuck."""
+        found = _all_statistics(draws)
+        found[4, may_rest] = False
+        return cls._chosen(parameter_names(draws, labels), found, chosen)
+
+    @classmethod
+    def _chosen(cls, names: list[str], found: np.ndarray, chosen: np.ndarray) -> "Convergence":
+        names = list(itertools.compress(names, chosen))
+        (rhat, bulk, tail), stuck = found[:3, chosen], found[4, chosen] > 0
         # ArviZ gives a chain that never moves a full effective sample size.
         return cls(names, np.where(stuck, np.inf, rhat), bulk * ~stuck, tail * ~stuck, stuck)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        columns = {"ess_bulk": self.ess_bulk, "ess_tail": self.ess_tail, "r_hat": self.rhat}
+        return pd.DataFrame(columns, index=self.names)
 
     def shortfall(self, target_ess: float) -> float:
         """How many times longer the chains seem to need to be. At most 1 when they are enough."""
@@ -94,7 +122,7 @@ class Convergence(NamedTuple):
         rhat = (self.rhat.max() - 1) / (MAX_RHAT - 1)
         return float(np.nan_to_num(np.max([bulk, tail, rhat]), nan=np.inf))
 
-    def checks(self, advice: str) -> list[Check]:
+    def checks(self, advice: str, if_stuck: str = _IF_STUCK) -> list[Check]:
         worst = int(np.argmax(self.rhat))
         checks = [
             Check.at_most(
@@ -102,8 +130,7 @@ class Convergence(NamedTuple):
                 int(self.stuck.sum()),
                 0,
                 self.names[np.argmax(self.stuck)] if self.stuck.any() else "",
-                "A chain never moves or is not finite in {where}. Try another sampler, and check "
-                "that the priors suit the units of the data.",
+                f"A chain never moves or is not finite in {{where}}. {if_stuck}",
             ),
             Check.at_most(
                 "R-hat",
@@ -123,26 +150,17 @@ class Convergence(NamedTuple):
         return checks
 
 
-def hamiltonian_checks(stats: Records) -> list[Check]:
-    if "diverging" not in stats:
-        return []
-    with np.errstate(all="ignore"):
-        bfmi = np.min(array_stats.bfmi(stats["energy"]))
-    return [
-        Check.at_most(
-            "share of divergences",
-            stats["diverging"].mean(),
-            MAX_DIVERGENT_SHARE,
-            "",
-            "{value:.1%} of the transitions diverged, so part of the posterior may be missed. Pass "
-            "sampler=priorly.inference.NUTS(target_accept_prob=0.99), or use sampler='auto'.",
-        ),
-        Check.at_least(
-            "BFMI",
-            bfmi,
-            MIN_BFMI,
-            "",
-            "NUTS explores the tails slowly: BFMI is {value:.2f}. Use sampler='auto', or priors "
-            "with lighter tails.",
-        ),
-    ]
+def hamiltonian_checks(
+    stats: Records, if_divergent: str = _IF_DIVERGENT, if_slow: str = _IF_SLOW
+) -> list[Check]:
+    checks = []
+    if "diverging" in stats:
+        problem = "{value:.1%} of the transitions diverged, so part of the posterior may be missed."
+        share, name = stats["diverging"].mean(), "share of divergences"
+        checks += [Check.at_most(name, share, MAX_DIVERGENT_SHARE, "", f"{problem} {if_divergent}")]
+    if "energy" in stats:
+        with np.errstate(all="ignore"):
+            bfmi = np.min(array_stats.bfmi(stats["energy"]))
+        problem = f"NUTS explores the tails slowly: BFMI is {{value:.2f}}. {if_slow}"
+        checks += [Check.at_least("BFMI", bfmi, MIN_BFMI, "", problem)]
+    return checks

@@ -43,10 +43,12 @@ def standard_errors_off(series: np.ndarray, least_variance: float = 0.0) -> np.n
     return -np.sign(t) * special.ndtri(tail)
 
 
-def _worst(name: str, errors: np.ndarray, names: list[str], claim: str) -> Check:
+def _worst(
+    name: str, errors: np.ndarray, names: list[str], claim: str, advice: str = _ADVICE
+) -> Check:
     limit = -special.ndtri(FALSE_ALARM_RATE / (2 * len(errors)))
     worst = int(np.argmax(np.abs(errors)))
-    problem = f"The draws {claim} in {{where}}, by {{value:.1f}} standard errors. {_ADVICE}"
+    problem = f"The draws {claim} in {{where}}, by {{value:.1f}} standard errors. {advice}"
     return Check.at_most(name, abs(errors[worst]), limit, names[worst], problem)
 
 
@@ -108,14 +110,16 @@ def check_scores(plain: Density, draws: Records, labels: Labels, cost: float = 0
     return check_identities(free, scores, labels)
 
 
-def check_identities(positions: Records, gradients: Records, labels: Labels) -> Check:
+def check_identities(
+    positions: Records, gradients: Records, labels: Labels, advice: str = _ADVICE
+) -> Check:
     """`check_scores`, from each site's unconstrained draws and the log density's gradients."""
     sizes = {name: each[0, 0].size for name, each in positions.items()}
     # A site whose coordinates are fewer than its values cannot name them.
     labels = {k: v for k, v in labels.items() if len(v) == sizes.get(k)}
     names, parts, overall = parameter_names(positions, labels), [], 0.0
     for pair in zip(*(parameter_blocks(x, _AT_ONCE) for x in (positions, gradients)), strict=True):
-        free, scores = (by_parameter(each, {})[1] for each in pair)
+        free, scores = (by_parameter(each, {})[1].astype(float, copy=False) for each in pair)
         z = free - free.mean(axis=(1, 2), keepdims=True)
         width = 2 * np.sqrt(np.mean(z * z, axis=(1, 2), keepdims=True)) + 1e-300
         z /= width
@@ -127,4 +131,5 @@ def check_identities(positions: Records, gradients: Records, labels: Labels) -> 
         overall = overall + spread.sum(axis=0, keepdims=True)
     tested = [f"the {aspect} of {name}" for aspect in ("centre", "spread") for name in names]
     errors = np.append(np.hstack(parts), standard_errors_off(np.asarray(overall)))
-    return _worst("score identities", errors, [*tested, "the overall spread"], "break an identity")
+    tested.append("the overall spread")
+    return _worst("score identities", errors, tested, "break an identity", advice)

@@ -94,4 +94,4 @@ def rank_statistics(values: np.ndarray) -> np.ndarray:
     with np.errstate(all="ignore"):
         rhats = [_rhat(each.reshape(shape)) for each in (scores, folded)]
         sizes = [_effective_sizes(each.reshape(shape)) for each in (scores, *tails)]
-    return np.array([np.maximum(*rhats), sizes[0], np.minimum(sizes[1], sizes[2])])
+    return np.array([np.fmax(*rhats), sizes[0], np.minimum(sizes[1], sizes[2])])

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from priorly import inference, models, optuna, reports, sklearn
     from priorly.cache import enable_compilation_cache
     from priorly.closed_forms import exact, map_estimate, max_likelihood
+    from priorly.diagnosis import diagnose
     from priorly.evaluation.calibration import calibrate
     from priorly.evaluation.comparison import compare
     from priorly.evaluation.cross_validation import cross_validate
@@ -40,6 +41,7 @@ _NAMES = {
     "cache": ("enable_compilation_cache",),
     "evaluation.calibration": ("calibrate",),
     "closed_forms": ("exact", "map_estimate", "max_likelihood"),
+    "diagnosis": ("diagnose",),
     "evaluation.comparison": ("compare",),
     "evaluation.sampler_comparison": ("compare_samplers",),
     "evaluation.cross_validation": ("cross_validate",),

@@ -1,0 +1,1 @@
+"""The verdict on a NumPyro run of a model that is not ours."""

@@ -1,0 +1,112 @@
+"""Every check that applies to a NumPyro run, and a note for each that does not."""
+
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from ..chains import Records
+from ..checks.convergence import Convergence, Labels, hamiltonian_checks
+from ..checks.verdict import Check
+from .finished_run import FinishedRun
+from .funnels import check_funnels, find_funnels
+from .identities import check_scored, check_smooth_sites, mended, unscored
+from .target import Target, Untestable, target_of
+
+_ADVICE = {
+    "longer": "Run longer chains, after a longer warm-up.",
+    "stuck": "Check the starting values, and that the priors suit the units of the data.",
+    "divergences": "Raise the kernel's target_accept_prob to 0.99, or reparameterise the model.",
+    "energy": "Reparameterise the model, or use priors with lighter tails.",
+}
+
+
+class Judgement(NamedTuple):
+    checks: list[Check]
+    notes: list[str]
+    convergence: Convergence
+
+
+def index_labels(records: Records) -> Labels:
+    """NumPyro's own names for the entries of matrices, such as `L[1,0]`."""
+    return {
+        name: [",".join(map(str, index)) for index in np.ndindex(each.shape[2:])]
+        for name, each in records.items()
+        if each.ndim > 3
+    }
+
+
+def _convergence(run: FinishedRun) -> Convergence:
+    """Leaves out what is constant by design, such as the diagonal of a correlation matrix."""
+    positions, tested, may_rest = run.last_position, [], []
+    for name, values in run.draws.items():
+        flat = values.reshape(np.prod(run.shape), values[0, 0].size)
+        is_float = np.issubdtype(values.dtype, np.floating)
+        low, high = flat.min(axis=0), flat.max(axis=0)
+        with np.errstate(invalid="ignore"):
+            varies = high > low + 16 * np.abs(np.spacing(low)) if is_float else high > low
+        is_derived = name not in positions
+        is_discrete = not is_float or bool(varies.any() and np.array_equal(flat, flat.round()))
+        if is_derived or is_discrete:
+            own = varies & np.isfinite(high)
+        elif positions[name][0].size < varies.size and varies.any():
+            own = varies | ~np.isfinite(high)
+        else:
+            own = np.full(varies.size, positions[name].size > 0)
+        tested.append(own)
+        may_rest.append(np.full(own.size, is_derived or is_discrete))
+    chosen, resting = np.concatenate(tested), np.concatenate(may_rest)
+    if not chosen.any():
+        chosen, resting = ~chosen, chosen
+    return Convergence.among(run.draws, index_labels(run.draws), chosen, resting)
+
+
+def _against_density(run: FinishedRun, target: Target, has_failed: bool) -> tuple[list, list]:
+    points = target.points(run.draws)
+    scores = target.evaluate(points)[1]
+    bad = unscored(points, scores)
+    if not (scored := check_scored(bad)).passed:
+        return [scored], []
+    if bad.any():
+        points, scores = mended(points, bad), mended(scores, bad)
+    # A site whose coordinates are not its values, such as a simplex, is named by coordinate.
+    labels = index_labels(scores)
+    identities, rough = check_smooth_sites(target, points, scores, labels)
+    checks, notes = [] if identities is None else [identities], []
+    if rough:
+        notes.append(f"The score identities leave out {', '.join(rough)}: the density jumps there.")
+    if target.discrete:
+        notes.append(f"The score identities leave out the discrete {', '.join(target.discrete)}.")
+    # Many posteriors narrow somewhere. That matters only if the sampler has had trouble.
+    if has_failed or not all(check.passed for check in checks):
+        smooth = {name: each for name, each in scores.items() if name not in rough}
+        if smooth and (funnels := find_funnels(points, smooth, labels)):
+            checks.append(check_funnels(funnels, target, run.draws))
+    return checks, notes
+
+
+def _uncollected(run: FinishedRun) -> list[str]:
+    names = {"diverging": "Divergences", "energy": "BFMI"}
+    missing = [name for name in names if name not in run.stats] if run.is_hamiltonian else []
+    if not missing:
+        return []
+    prefix = "hmc_state." if hasattr(run.mcmc.last_state, "hmc_state") else ""
+    fields = [prefix + name for name in missing]
+    checks = " and ".join(names[name] for name in missing)
+    return [f"{checks} could not be tested: pass extra_fields={fields} to mcmc.run."]
+
+
+def judge(run: FinishedRun, args: tuple, kwargs: dict) -> Judgement:
+    convergence = _convergence(run)
+    checks = convergence.checks(_ADVICE["longer"], _ADVICE["stuck"])
+    checks += hamiltonian_checks(run.stats, _ADVICE["divergences"], _ADVICE["energy"])
+    try:
+        with jax.enable_x64(run.is_double):
+            target = target_of(run, args, kwargs)
+            more, notes = _against_density(run, target, not all(each.passed for each in checks))
+    except Untestable as reason:
+        more, notes = [], [f"The score identities were not tested: {reason}."]
+    notes += _uncollected(run)
+    if run.shape[0] == 1:
+        notes.append("With one chain, R-hat compares its halves, and cannot reveal another mode.")
+    return Judgement(checks + more, notes, convergence)
