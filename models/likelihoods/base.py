@@ -99,7 +99,8 @@ class Likelihood:
         if self.scale is None:
             return ()
         return (
-            f"Effects are on the {self.scale} scale. fit.effect(name) shows one on the response's.",
+            f"Effects are on the {self.scale} scale. fit.contrast(name) gives one on the "
+            "response's.",
         )
 
     def distribution(self, eta: Array, size: Array, values: Values) -> dist.Distribution:

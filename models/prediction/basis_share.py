@@ -43,9 +43,11 @@ class BasisShare(Share):
         self, selection: Selection, X: np.ndarray, component: str | None
     ) -> tuple[np.ndarray, Values]:
         chosen = selection.components(len(self._weights))
-        found = np.empty((len(chosen), len(X)))
-        for rows in row_blocks(len(X), self.rows_at_once):
-            found[:, rows] = self.belief(X[rows], component).mean[chosen]
+        found, weights = np.empty((len(chosen), len(X))), self._weights[chosen]
+        for rows in row_blocks(len(X), max(400_000 // max(weights.shape), 1)):
+            found[:, rows] = weights @ self._basis(X[rows]).T
+            if component and self._straight:
+                found[:, rows] += self._straight(X[rows])[chosen]
         return found, {}
 
     @cached_property

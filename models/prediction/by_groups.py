@@ -1,5 +1,6 @@
 """Predictions for a row's own group, for the typical group, and on average over groups."""
 
+import functools
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, fields
@@ -104,11 +105,26 @@ class GroupPredictor(Predictor):
             is_noise = self.averaged and of == "observation"
             X = self._labelled(X, _separate_labels(X)) if is_noise else X
             return super().draws(selection, X, size, of, component)
-        eta, chosen = super().draws(selection, X, size, "latent"), selection.components(self.count)
-        sd = np.sqrt(np.sum([share.variance(X)[chosen] for share in self._groups], axis=0))
-        values = {name: each[chosen] for name, each in self.values.items()}
-        means = (self.likelihood.mean(eta + sd * node, size, values) for node in _NODES)
-        return cast(np.ndarray, sum(map(np.multiply, _WEIGHTS, means)))
+        eta, values = self.functions(selection, X)
+        values = {name: each[:, None] for name, each in values.items()}
+        variance = self.between_groups(selection, X)
+        return normal_average(lambda at: self.likelihood.mean(at, size, values), eta, variance)
+
+    def between_groups(self, selection: Selection, X: np.ndarray) -> np.ndarray | None:
+        chosen = selection.components(self.count)
+        parts = (share.variance(X, chosen) for share in self._groups)
+        return functools.reduce(np.add, parts) if self.averaged else None
+
+
+def normal_average(
+    function: Callable[[np.ndarray], np.ndarray], mean: np.ndarray, variance: np.ndarray | None
+) -> np.ndarray:
+    """Of a function that grows no faster than the exponential, over Normal(mean, variance)."""
+    if variance is None:
+        return function(mean)
+    sd = np.sqrt(variance)
+    values = (function(mean + sd * node) for node in _NODES)
+    return cast(np.ndarray, sum(map(np.multiply, _WEIGHTS, values)))
 
 
 def _separate_labels(X: np.ndarray) -> np.ndarray:

@@ -27,13 +27,16 @@ class GroupShare(Share):
         """Whether a row has a level of which the fit saw nothing."""
         return (self.term.level_sizes(X) == 0) & ~np.isnan(X[:, self.term.index])
 
-    def _own(self, X: np.ndarray, used: np.ndarray) -> np.ndarray:
+    def _own(self, X: np.ndarray, used: np.ndarray, chosen: np.ndarray | None = None) -> np.ndarray:
         levels, Z = self.term.design(X)
-        return np.einsum("dnk,nk->dn", self.effects[:, levels], Z * (used & (levels >= 0))[:, None])
+        effects = (
+            self.effects[:, levels] if chosen is None else self.effects[np.ix_(chosen, levels)]
+        )
+        return np.einsum("dnk,nk->dn", effects, Z * (used & (levels >= 0))[:, None])
 
-    def variance(self, X: np.ndarray) -> np.ndarray:
+    def variance(self, X: np.ndarray, chosen: np.ndarray | slice = slice(None)) -> np.ndarray:
         """Of its share, over the population of groups."""
-        return ((self.term.design(X)[1] @ self.roots) ** 2).sum(axis=-1)
+        return ((self.term.design(X)[1] @ self.roots[chosen]) ** 2).sum(axis=-1)
 
     def _belief(self, X: np.ndarray, unknown: np.ndarray) -> Belief:
         return Belief(self._own(X, ~unknown), self.variance(X) * unknown if unknown.any() else None)
@@ -50,7 +53,10 @@ class GroupShare(Share):
         self, selection: Selection, X: np.ndarray, component: str | None
     ) -> tuple[np.ndarray, Values]:
         chosen, codes = selection.components(len(self.effects)), X[:, self.term.index]
-        found, Z = self._own(X, codes >= 0)[chosen], self.term.design(X)[1]
+        Z, is_known = self.term.design(X)[1], codes >= 0
+        found = (
+            self._own(X, is_known, chosen) if is_known.any() else np.zeros((len(chosen), len(X)))
+        )
         numbers, roots = selection.numbers, self.roots[chosen]
         for label in np.unique(codes[codes < 0]):
             rng = np.random.default_rng([selection.seed, self.key, digest(label)])

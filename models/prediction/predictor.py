@@ -253,6 +253,20 @@ class Predictor:
         simulated = self.likelihood.sample(rng, eta, size, self.values)
         return (simulated < y) + (simulated == y) * rng.random(len(y))
 
+    def functions(
+        self, selection: Selection, X: np.ndarray, component: str | None = None
+    ) -> tuple[np.ndarray, Values]:
+        """Eta as the selected functions by rows, and the likelihood's parameters for each."""
+        chosen = selection.components(self.count)
+        values = {name: each[chosen, 0] for name, each in self.values.items()}
+        parts = [share.functions(selection, X, component) for share in self._shares(component)]
+        eta = functools.reduce(np.add, (part for part, _ in parts))
+        return eta, values | {name: each for _, own in parts for name, each in own.items()}
+
+    def between_groups(self, selection: Selection, X: np.ndarray) -> np.ndarray | None:
+        """The variance of eta over which a mean is averaged, if it is one over groups."""
+        return None
+
     def draws(
         self,
         selection: Selection,
@@ -262,11 +276,7 @@ class Predictor:
         component: str | None = None,
     ) -> np.ndarray:
         """The selected functions at these rows, each the same function in every call."""
-        chosen = selection.components(self.count)
-        values = {name: each[chosen, 0] for name, each in self.values.items()}
-        parts = [share.functions(selection, X, component) for share in self._shares(component)]
-        eta = functools.reduce(np.add, (part for part, _ in parts))
-        values |= {name: each for _, own in parts for name, each in own.items()}
+        eta, values = self.functions(selection, X, component)
         if of == "latent":
             return eta
         if of == "mean":

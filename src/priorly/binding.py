@@ -242,4 +242,4 @@ class Problem:
             raise InputError("This fit does not hold what updating needs. Fit all the rows afresh.")
         encoding = self.encoding.with_groups_in(new)
         more = encoding.rows(new, y, missing=missing, **roles)
-        return self.on_rows(spec, encoding, rows.joined(more))
+        return self.on_rows(spec, encoding.covering(more), rows.joined(more))

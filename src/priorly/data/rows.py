@@ -12,7 +12,8 @@ _ARRAYS = ("X", "y", "weights", "exposure", "trials", "counts")
 class Rows:
     """Checked float64 arrays. `X` has no intercept column.
 
-    `weights` are precisions, and `counts` say how many times each row occurred.
+    `weights` are precisions, and `counts` say how many times each row occurred. `inputs` has
+    the values of those inputs that cannot be read from X, or NaN where they were not kept.
     """
 
     X: np.ndarray
@@ -22,9 +23,10 @@ class Rows:
     dropped: int = 0
     trials: np.ndarray | None = None
     counts: np.ndarray | None = None
+    inputs: np.ndarray | None = None
 
     def at(self, chosen: slice | np.ndarray) -> "Rows":
-        arrays = {name: getattr(self, name) for name in _ARRAYS}
+        arrays = {name: getattr(self, name) for name in (*_ARRAYS, "inputs")}
         return replace(self, **{k: each[chosen] for k, each in arrays.items() if each is not None})
 
     def joined(self, other: "Rows") -> "Rows":
@@ -34,7 +36,14 @@ class Rows:
             sides = [(getattr(rows, name), np.ones(len(rows.y))) for rows in (self, other)]
             if any(own is not None for own, _ in sides):
                 arrays[name] = np.concatenate([ones if own is None else own for own, ones in sides])
+        if other.inputs is not None:
+            arrays["inputs"] = np.vstack([self.inputs_like(other), other.inputs])
         return replace(self, **arrays, dropped=self.dropped + other.dropped)
+
+    def inputs_like(self, other: "Rows") -> np.ndarray:
+        """Its `inputs`, or else as many unknown ones as the other rows have."""
+        width = 0 if other.inputs is None else other.inputs.shape[1]
+        return np.full((len(self.y), width), np.nan) if self.inputs is None else self.inputs
 
 
 @dataclass(frozen=True)
@@ -48,6 +57,7 @@ class NewRows:
     exposure: np.ndarray | None = None
     trials: np.ndarray | None = None
     counts: np.ndarray | None = None
+    inputs: np.ndarray | None = None
 
 
 def scramble(values: np.ndarray) -> np.ndarray:

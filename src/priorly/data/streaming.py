@@ -49,8 +49,10 @@ class Summarized:
             raise ValueError("Summarise the new rows with encoding= set to the first encoding.")
         random = np.random.default_rng([self.summary.rows, other.summary.rows])
         with numerics():
-            merged = self._digest(random).merge(other._digest(random))
+            earlier = replace(self.sample, inputs=self.sample.inputs_like(other.sample))
+            merged = replace(self, sample=earlier)._digest(random).merge(other._digest(random))
         encoding = replace(self.encoding, audit=self.encoding.audit.merge(other.encoding.audit))
+        encoding = encoding.covering(other.sample)
         return merged.summarized(encoding, self.dropped + other.dropped)
 
     def _digest(self, random: np.random.Generator) -> "_Digest":
@@ -77,7 +79,8 @@ class _Digest:
         size = min(SAMPLE_ROWS, SAMPLE_CELLS // max(1, rows.X.shape[1]))
         roles = {role: own for role in ROLES if (own := getattr(rows, role)) is not None}
         ones = np.broadcast_to(1.0, len(keys))
-        sample = Sample.of(size, keys, rows.X, rows.y, *(roles.get(role, ones) for role in ROLES))
+        columns = (roles.get(role, ones) for role in ROLES)
+        sample = Sample.of(size, keys, rows.X, rows.y, rows.inputs_like(rows), *columns)
         return cls(summary, sample, frozenset(roles), fingerprint)
 
     def merge(self, other: "_Digest") -> "_Digest":
@@ -89,9 +92,9 @@ class _Digest:
         )
 
     def summarized(self, encoding: Encoding, dropped: int) -> Summarized:
-        X, y, *columns = self.sample.arrays
+        X, y, inputs, *columns = self.sample.arrays
         roles = {role: x for role, x in zip(ROLES, columns, strict=True) if role in self.roles}
-        sample = Rows(X, y, dropped=dropped, **roles)
+        sample = Rows(X, y, dropped=dropped, inputs=inputs if inputs.shape[1] else None, **roles)
         return Summarized(encoding, self.summary, sample, dropped, self.fingerprint)
 
 

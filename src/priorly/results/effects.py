@@ -1,16 +1,17 @@
-"""Rows along which one input varies and the others stay typical."""
+"""What the inputs of a fit do to its response, and what its priors say of it."""
 
-import itertools
 from typing import TYPE_CHECKING, Any, cast
 
-import numpy as np
 import pandas as pd
 
 from priorly import reports
-from priorly.data import Encoding, Input
-from priorly.models import InputError, name_hint
+from priorly.models import interval_ends, numerics
 
-from .prediction import Predicts
+from .contrasts import contrast_table
+from .curves import effect_table
+from .expectations import Expectations
+from .prediction import OF_GROUPS, Predicts
+from .views import View
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -18,46 +19,85 @@ if TYPE_CHECKING:
     from .fit import Fit
 
 
-def _values(known: Input, count: int) -> Any:
-    if known.kind == "category":
-        return known.levels
-    if known.kind == "date":
-        return pd.date_range(known.low, known.high, periods=count)
-    return np.unique(np.linspace(known.low, known.high, count))
-
-
-def effect_grid(encoding: Encoding, name: str, by: str | None) -> pd.DataFrame:
-    inputs = encoding.inputs
-    for each in [name] if by is None else [name, by]:
-        if each not in inputs and each in encoding.groups:
-            raise InputError(f"{each!r} is a grouping factor. Use group_effects({each!r}).")
-        if each not in inputs:
-            hint = name_hint(each, inputs)
-            raise InputError(f"{each!r} is not among the model's inputs. {hint}")
-    if by == name:
-        raise InputError("by must name another input than the one that varies.")
-    axes = {name: _values(inputs[name], 200)} | ({by: _values(inputs[by], 3)} if by else {})
-    grid = pd.DataFrame(list(itertools.product(*axes.values())), columns=list(axes))
-    typical = {each: known.typical for each, known in inputs.items() if each not in axes}
-    typical |= {column: 1.0 for column in encoding.role_columns.values() if column not in inputs}
-    return pd.concat([grid, pd.DataFrame(typical, index=grid.index)], axis=1)
-
-
 class Effects(Predicts):
-    """What the inputs of a fit do to its response."""
+    """`groups` and `scale` are as in `predict`. A mean is for one trial or unit of exposure."""
 
-    def effect(
-        self, name: str, by: str | None = None, prob: float = 0.95, *, groups: str = "typical"
+    def _view(
+        self, frame: pd.DataFrame, expected: Expectations, prob: float, groups: str, *lines: str
     ) -> pd.DataFrame:
-        """The mean response along one input, with the others at typical values.
+        finding, *others = lines
+        finding += OF_GROUPS[groups] * bool(self.encoding.groups) + "."
+        frame.attrs["finding"] = finding
+        if expected.no_mean:
+            others.append(f"{expected.no_mean}, so these are its medians.")
+        return View.of(frame, self._heading(), finding, *others, f"{100 * prob:g}% intervals.")
 
-        The index holds the input's values, and those of `by` if it is given. `groups` is "typical"
-        or "average", as in `predict`.
+    @numerics()
+    def contrast(
+        self,
+        name: str,
+        by: str | None = None,
+        over: Any = None,
+        kind: str = "difference",
+        *,
+        prob: float = 0.95,
+        groups: str = "own",
+        scale: str = "model",
+        reference: Any = None,
+    ) -> pd.DataFrame:
+        """What changing the input `name` does to the mean response, on average over rows.
+
+        It has a row for each level against the reference, for the change in an input with two
+        values, or for a number's slope. An ordered response has one for each of its levels.
+
+        Args:
+            by: an input, a grouping factor or a column of `over`, for a row in each of its subsets.
+                A number with many values is cut into quarters.
+            over: the rows to average over, if not the fitted ones.
+            kind: "difference", or the "ratio" or "odds_ratio" of the averages. For a slope these
+                two are the factor for each unit.
+            reference: the level to compare with, if not the first.
         """
-        grid = effect_grid(self.encoding, name, by)
-        return self.predict(grid, prob, "mean", groups=groups).set_axis(
-            grid.set_index([name, by] if by else name).index
-        )
+        interval_ends(prob)
+        fit, expected = cast("Fit", self), self._expectations(groups, scale)
+        expected.require_median()
+        frame, lines = contrast_table(fit, expected, name, by, over, kind, prob, groups, reference)
+        blocks = self.encoding.blocks
+        if groups == "own" and any(x.kind == "group" and name in x.sources for x in blocks):
+            lines.append(
+                f"The effect of {name} varies between groups, and this is its average in these "
+                'ones. For the population of groups, pass groups="average" (--groups average).'
+            )
+        if scale == "model" and self.encoding.is_transformed:
+            lines.append('To undo the transform, pass scale="original" (--scale original).')
+        return self._view(frame, expected, prob, groups, *lines)
+
+    @numerics()
+    def effect(
+        self,
+        name: str,
+        by: str | None = None,
+        prob: float = 0.95,
+        *,
+        over: Any = None,
+        groups: str = "typical",
+        scale: str = "model",
+    ) -> pd.DataFrame:
+        """The mean response along one input, averaged over the fitted rows or those of `over`.
+
+        The index holds the input's values, and those of `by` if it is given. With `over="typical"`
+        the other inputs are held at their means or commonest levels, as they are by default in a
+        `GP` and in a fit saved without its rows. `attrs["held"]` has those values, and
+        `attrs["others"]` says in words which was done.
+        """
+        interval_ends(prob)
+        fit, expected = cast("Fit", self), self._expectations(groups, scale)
+        expected.require_median()
+        frame, others = effect_table(fit, expected, name, by, over, prob, groups, scale)
+        subject = expected.subject(self.encoding)
+        frame.attrs |= {"others": others, "subject": subject}
+        finding = f"{subject[0].upper()}{subject[1:]} along {name}" + f", {others}" * bool(others)
+        return self._view(frame, expected, prob, groups, finding)
 
     def plot_effect(self, name: str, by: str | None = None, prob: float = 0.95) -> "Figure":
         """A figure of `effect`."""

@@ -21,9 +21,11 @@ from priorly.models import (
 from priorly.models.prediction.by_groups import GroupPredictor
 
 from ..binding import Roles, observed, require_roles
+from .expectations import Expectations
+from .ranges import Outside, Positions, outside_range
 from .views import View
 
-_OF_GROUPS = {
+OF_GROUPS = {
     "own": ", in each row's own group",
     "typical": ", in the typical group, whose effects are zero",
     "average": ", averaged over the population of groups",
@@ -40,6 +42,8 @@ class Predicts:
     `groups` is "own" for the effects of each row's level, and a fresh effect for a new label;
     "typical" for effects of zero; or "average" for the mean over the population of groups. The
     last two need no group column.
+
+    `scale` is "model" for the response as the formula has it, such as log(y), or "original" for y.
     """
 
     encoding: Encoding
@@ -55,6 +59,19 @@ class Predicts:
     def _inside(self, rows: Rows | NewRows) -> Observed:
         self.predictor.require_inside(rows.X)
         return observed(rows)
+
+    def _expectations(self, groups: str, scale: str) -> Expectations:
+        predictor = GroupPredictor.around(self.predictor, groups)
+        return Expectations(predictor, self.encoding.inverse(scale))
+
+    def _new_rows(
+        self, new: Any, what: tuple, groups: str, expected: Expectations, roles: Roles
+    ) -> NewRows:
+        of, component = what[0], what[1] if what[1:] else None
+        expected.require(of, component)
+        of = "observation" if of == "mean" and expected.needs_noise else of
+        groups = "typical" if component else groups
+        return self.encoding.new_rows(new, of, groups, **self._roles(roles))
 
     def _what(self, of: str | None, default: str, component: str | None) -> tuple:
         """The last arguments of the predictor's methods."""
@@ -75,6 +92,8 @@ class Predicts:
         *,
         component: str | None = None,
         groups: str = "own",
+        scale: str = "model",
+        outside: bool = False,
         **roles: Unpack[Roles],
     ) -> pd.DataFrame:
         """The mean, sd and central `prob` interval for each row.
@@ -84,37 +103,46 @@ class Predicts:
         Args:
             of: "observation" (the default) for a new response, noise included; "mean" for its
                 expectation, which is a probability or a rate for binary or count data; "latent"
-                for the function before its link.
+                for the function before its link, which on the original scale is the median.
             component: an s() or gp() of the formula, or the name of one term of a GP's sum of
                 kernels, to predict that alone.
+            outside: whether to add a column of that name, which is true where some input is beyond
+                its fitted range. `attrs["outside"]` always has those rows' positions.
         """
         what = self._what(of, "observation", component)
         interval_ends(prob)
-        predictor = GroupPredictor.around(self.predictor, groups)
-        if is_path(new) and all(np.ndim(each) == 0 for each in self._roles(roles).values()):
-            options = {"component": component, "groups": groups, **roles}
-            frame = pd.concat(
-                part for _, part in self.predict_chunks(new, prob=prob, of=of, **options)
-            )
-        else:
-            rows = self.encoding.new_rows(
-                new, what[0], "typical" if component else groups, **self._roles(roles)
-            )
-            X, _, size, *_ = self._inside(rows)
-            prediction = predictor.predict(X, size, prob, *what)
-            frame = pd.DataFrame(prediction._asdict(), index=rows.index)
-            if self.predictor.likelihood.response == "ordered" and what[0] != "latent":
-                levels = [f"P({each})" for each in self.encoding.response_levels or ()]
-                frame[levels] = predictor.chances(X)
-            frame.attrs["notes"] = rows.notes
+        expected = self._expectations(groups, scale)
+        is_file = is_path(new) and all(np.ndim(x) == 0 for x in self._roles(roles).values())
+        parts, beyond, notes = [], Outside(), dict[str, None]()
+        for chunk in chunks(new) if is_file else [new]:
+            rows = self._new_rows(chunk, what, groups, expected, roles)
+            marks, own = outside_range(self.encoding, rows)
+            parts.append(self._predicted(expected, rows, prob, what).assign(outside=marks))
+            beyond, notes = beyond.merge(own), notes | dict.fromkeys(rows.notes)
+        frame = pd.concat(parts, ignore_index=is_file)
+        positions = Positions(np.flatnonzero(frame["outside"]).tolist())
+        frame = frame if outside else frame.drop(columns="outside")
+        frame.attrs = {"notes": tuple(notes), "outside": positions, "range": tuple(beyond)}
         subject = f"the component {component!r}" if component else f"the {what[0]}"
-        subject += _OF_GROUPS[groups] if self.encoding.groups else ""
-        return View.of(
-            frame,
-            self._heading(),
-            *frame.attrs["notes"],
-            f"{100 * prob:g}% intervals for {subject}.",
-        )
+        if expected.inverse.steps:
+            subject = "the median" if what[0] == "latent" else subject
+            subject += f" of {expected.inverse.name}"
+        subject += OF_GROUPS[groups] if self.encoding.groups else ""
+        if expected.no_mean and what[0] == "observation":
+            notes[f"{expected.no_mean}, so its median is given instead."] = None
+        intervals = f"{100 * prob:g}% intervals for {subject}."
+        return View.of(frame, self._heading(), *notes, str(beyond), intervals)
+
+    def _predicted(
+        self, expected: Expectations, rows: NewRows, prob: float, what: tuple
+    ) -> pd.DataFrame:
+        X, _, size, *_ = self._inside(rows)
+        every = Selection(self._num_draws(), self._num_draws(), 0)
+        frame = pd.DataFrame(expected.predict(every, X, size, prob, *what), index=rows.index)
+        if self.predictor.likelihood.response == "ordered" and what[0] != "latent":
+            levels = [f"P({each})" for each in self.encoding.response_levels or ()]
+            frame[levels] = expected.predictor.chances(X)
+        return frame
 
     def predict_chunks(
         self, source: Any, **options: Any
@@ -137,6 +165,7 @@ class Predicts:
         num_draws: int | None = None,
         seed: int = 0,
         groups: str = "own",
+        scale: str = "model",
         **roles: Unpack[Roles],
     ) -> np.ndarray:
         """Draws by rows, for contrasts and sums. `of` is "mean" unless stated.
@@ -147,22 +176,33 @@ class Predicts:
         what = self._what(of, "mean", component)
         count = self._num_draws() if num_draws is None else num_draws
         require_count("num_draws", count, 1)
-        rows = self.encoding.new_rows(
-            new, what[0], "typical" if component else groups, **self._roles(roles)
-        )
-        X, _, size, *_ = self._inside(rows)
         require_count("seed", seed, 0)
-        predictor = GroupPredictor.around(self.predictor, groups)
-        return predictor.draws(Selection(count, self._num_draws(), seed), X, size, *what)
+        expected = self._expectations(groups, scale)
+        X, _, size, *_ = self._inside(self._new_rows(new, what, groups, expected, roles))
+        selection = Selection(count, self._num_draws(), seed)
+        if what[0] == "mean":
+            return expected.means(selection, X, size)
+        return expected.inverse(expected.predictor.draws(selection, X, size, *what))
 
     def _num_draws(self) -> int:
         return 4000
 
     @numerics()
     def log_predictive(
-        self, new: Any, y: Any = None, *, groups: str = "own", **roles: Unpack[Roles]
+        self,
+        new: Any,
+        y: Any = None,
+        *,
+        groups: str = "own",
+        scale: str = "model",
+        **roles: Unpack[Roles],
     ) -> np.ndarray:
-        """The log density of each row's response: `y`, or else the one in `new`."""
-        predictor = GroupPredictor.around(self.predictor, groups)
+        """The log density of each row's response: `y`, or else the one in `new`.
+
+        Values of `y` are on the stated `scale`, and so is the density.
+        """
+        expected = self._expectations(groups, scale)
+        if expected.inverse.steps and y is not None and not isinstance(y, str):
+            y = self.encoding.transformed(y)
         rows = self.encoding.scored_rows(new, y, groups, **self._roles(roles))
-        return predictor.log_predictive(self._inside(rows))
+        return expected.predictor.log_predictive(self._inside(rows)) + expected.log_jacobian(rows.y)

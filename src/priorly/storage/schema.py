@@ -76,7 +76,7 @@ _PARTS: dict[str, tuple[type, str]] = {
     "dot product kernel": (kernels.DotProduct, f"{_KERNEL} centre=_centre"),
     "sum of kernels": (kernels.Sum, "parts"),
     "product of kernels": (kernels.Product, "parts"),
-    "rows": (Rows, "X y weights exposure dropped trials counts"),
+    "rows": (Rows, "X y weights exposure dropped trials counts inputs"),
     "summary": (models.Summary, "factor origin rows log_weight"),
     "hilbert basis": (models.HilbertBasis, "term order phase start frequency"),
     "basis functions": (models.BasisFunctions, "basis low high factor gram level rows"),

@@ -1,7 +1,8 @@
 """The columns that a formula's terms become, given each category's levels."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from math import prod
 
@@ -57,6 +58,15 @@ class Design:
                 self._add(term, block)
         require_distinct(column.name for column in self.columns)
 
+    @cached_property
+    def made_from(self) -> dict[str, list[int]]:
+        """For each input, the positions of the columns that it is in."""
+        positions: dict[str, list[int]] = {}
+        for position, column in enumerate(self.columns):
+            for name in column.sources:
+                positions.setdefault(name, []).append(position)
+        return positions
+
     def width(self, factor: Expression) -> int:
         return len(self.levels[factor]) if factor in self.levels else factor.width or 1
 
@@ -101,13 +111,23 @@ class Design:
             return f"{factor.name}[{prefix}{self.levels[factor][position]}]"
         return factor.name if factor.width is None else f"{factor.name}[{position + 1}]"
 
-    def fill(self, X: np.ndarray, values: CheckedColumns, states: Mapping[str, State]) -> None:
-        """Write the encoded rows into `X`."""
+    def fill(
+        self,
+        X: np.ndarray,
+        values: CheckedColumns,
+        states: Mapping[str, State],
+        only: Collection[str] | None = None,
+    ) -> None:
+        """Write the encoded rows into `X`: every column, or `only` those made from these inputs."""
         rows = len(values.kept)
         if rows == 0:
             return
+        columns = dict(enumerate(self.columns))
+        if only is not None:
+            columns = {at: columns[at] for name in only for at in self.made_from.get(name, ())}
+        used = (factor for column in columns.values() for factor, _ in column.atoms)
         evaluated = {}
-        for factor in self.factors:
+        for factor in self.factors if only is None else dict.fromkeys(used):
             if factor in self.levels:
                 name = factor.sources[0]
                 evaluated[factor] = level_codes(
@@ -115,7 +135,7 @@ class Design:
                 )
             else:
                 evaluated[factor] = factor.evaluate(values.numbers, states).reshape(rows, -1)
-        for position, column in enumerate(self.columns):
+        for position, column in columns.items():
             parts = (
                 evaluated[factor] == at if factor in self.levels else evaluated[factor][:, at]
                 for factor, at in column.atoms

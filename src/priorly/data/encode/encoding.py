@@ -1,5 +1,6 @@
 """How rows become numbers, frozen at training so that new rows are encoded alike."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -10,12 +11,14 @@ import pandas as pd
 from priorly.models import Block, InputError
 
 from ..cells import as_label, as_labels, level_value
-from ..dates import as_days
+from ..dates import as_days, date_of
 from ..formula.algebra import require_columns, term_name
 from ..formula.expressions import Expression
+from ..formula.inverse import Inverse
 from ..formula.transforms import State
+from ..read.numbers import as_numbers
 from ..read.pairing import order_may_change, paired_chunk
-from ..read.sources import Chunk
+from ..read.sources import Chunk, as_vector
 from ..rows import NewRows, Rows
 from . import saved
 from .audit import Audit
@@ -24,6 +27,7 @@ from .checked_columns import CheckedColumns, check_columns, require_policy
 from .design import Design
 from .format_1 import upgrade_from_format_1
 from .groups import Grouping, new_levels_note
+from .inputs import Inputs
 from .layout import Layout
 from .matching import as_table, require_roles, with_names, with_response, with_roles
 from .response import encoded_response
@@ -69,6 +73,13 @@ class Encoding:
         return self.schema.formula.response.name
 
     @property
+    def is_transformed(self) -> bool:
+        """Whether the response is a function of one column that can be undone."""
+        with suppress(InputError):
+            return bool(self.inverse("original").steps)
+        return False
+
+    @property
     def event(self) -> str | None:
         """The outcome of a binary response whose probability is modelled, and otherwise None."""
         return self._outcomes[1] if self.schema.response_kind in ("binary", "levels") else None
@@ -110,6 +121,49 @@ class Encoding:
     @cached_property
     def layout(self) -> Layout:
         return Layout(self.design, self.levels, self.groups, self.states)
+
+    @cached_property
+    def held(self) -> Inputs:
+        """How encoded rows hold their inputs."""
+        return Inputs(self.schema, self.layout, self.levels)
+
+    def inverse(self, scale: str) -> Inverse:
+        """From the model's scale to the "original" one, or to the "model" one, which is no step."""
+        if scale not in ("model", "original"):
+            raise InputError(f'scale must be "model" or "original", not {scale!r}.')
+        response = self.schema.formula.response
+        if scale == "model":
+            return Inverse(response.name)
+        inverse = Inverse.of(response, self.states)
+        if inverse.steps and (seen := self.audit.extremes.get(inverse.name)):
+            ends = np.array([seen.low, seen.high])
+            undone = inverse(response.evaluate({inverse.name: ends}, self.states))
+            if seen.low < 0 and not np.allclose(undone, ends, 1e-3, 1e-6 * np.ptp(ends)):
+                raise InputError(
+                    f"The response {response.name} cannot be undone, because {inverse.name!r} has "
+                    "negative values."
+                )
+        return inverse
+
+    def transformed(self, y: object) -> np.ndarray | pd.Series:
+        """Values of the response's one column, on the model's scale."""
+        response, given = self.schema.formula.response, as_vector(y, "y")
+        numbers = as_numbers(pd.Series(given), response.sources[0])
+        found = response.evaluate({response.sources[0]: numbers}, self.states)
+        for value in numbers[np.isnan(found) & ~np.isnan(numbers)][:1]:
+            raise InputError(f"y has {value:g}, where {response.name} is not defined.")
+        return pd.Series(found, given.index) if isinstance(given, pd.Series) else found
+
+    def covering(self, rows: Rows) -> "Encoding":
+        """With each input's range widened to hold these rows, and all that the audit has seen."""
+        inputs = dict(self.inputs)
+        for name, known in self.inputs.items() if len(rows.y) else ():
+            if known.kind != "category":
+                values, seen = self.held.read(rows, name), self.audit.extremes.get(name)
+                ends = [values.min(), values.max(), *([seen.low, seen.high] if seen else [])]
+                ends = [*map(date_of if known.kind == "date" else float, ends), known.low]
+                inputs[name] = replace(known, low=min(ends), high=max(*ends, known.high))
+        return replace(self, inputs=inputs)
 
     @cached_property
     def blocks(self) -> tuple[Block, ...]:
@@ -168,7 +222,8 @@ class Encoding:
                 notes += (new_levels_note(name, grouping, unseen),)
         if order_may_change(new):
             notes += ("This lazy table's rows may come in another order if it is computed again.",)
-        return NewRows(owned(self._matrix(values), chunk), chunk.index, notes, **values.roles)
+        X = owned(self._matrix(values), chunk)
+        return NewRows(X, chunk.index, notes, inputs=self._kept(values), **values.roles)
 
     def rows(
         self, data: object, y: object = None, *, missing: str = "error", **roles: object
@@ -254,7 +309,12 @@ class Encoding:
         X = self._matrix(values)
         y = encoded_response(values, self.schema, self._outcomes, self.states, self.audit)
         roles = {role: values.roles.get(role) for role in ROLES}
-        return Rows(X, y, dropped=len(values.index) - len(values.kept), **roles)
+        return Rows(
+            X, y, dropped=len(values.index) - len(values.kept), inputs=self._kept(values), **roles
+        )
+
+    def _kept(self, values: CheckedColumns) -> np.ndarray | None:
+        return None if self.schema.is_plain else self.held.to_keep(values)
 
     def _matrix(self, values: CheckedColumns) -> np.ndarray:
         return values.block if self.schema.is_plain else self.layout.matrix(values)

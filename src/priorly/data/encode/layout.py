@@ -1,7 +1,7 @@
 """Where each term's columns lie in X: the coefficients' first, and then those of each block."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 
@@ -28,14 +28,14 @@ class Layout:
         groups: Mapping[str, Grouping],
         states: Mapping[str, State],
     ) -> None:
-        self.groups, self.states = groups, states
+        self.design, self.groups, self.states = design, groups, states
         self.sources = [column.sources for column in design.columns]
         self.blocks: list[Block] = []
         self._designs = [(0, design)]
-        self._indexes: dict[str, int] = {}
+        self.indexes: dict[str, int] = {}
         for term in design.schema.formula.blocks:
-            if term.grouping and term.name not in self._indexes:
-                self._indexes[term.name] = len(self.sources)
+            if term.grouping and term.name not in self.indexes:
+                self.indexes[term.name] = len(self.sources)
                 self.sources.append(term.group_columns)
             own, start = Design(_schema_of(term, design.schema), levels), len(self.sources)
             self.blocks += self._blocks(term, own, start)
@@ -52,7 +52,7 @@ class Layout:
         columns = list(enumerate(own.columns, start))
         if term.grouping:
             yield block(columns)._replace(
-                index=self._indexes[term.name],
+                index=self.indexes[term.name],
                 levels=self.groups[term.name].names,
                 intercept=term.intercept,
                 correlated=term.correlated,
@@ -77,7 +77,7 @@ class Layout:
         basis, *by = smooth.terms[0]
         x = basis.arguments[0].name
         names = {x, f"I({x})", *(factor.name for factor in by)}
-        design = self._designs[0][1]
+        design = self.design
         # The slope in a category's first level may be that of x alone, but a number's is not.
         needed = {factor.name for factor in by if not design.schema.is_category(factor)}
         columns = enumerate(design.columns if smooth.kind == "smooth" else ())
@@ -85,11 +85,23 @@ class Layout:
 
     def matrix(self, values: CheckedColumns) -> np.ndarray:
         X = np.empty((len(values.kept), len(self.sources)), order="F")
-        for start, design in self._designs:
-            design.fill(X[:, start : start + len(design.columns)], values, self.states)
-        for name, index in self._indexes.items():
+        self.fill(X, values)
+        for name, index in self.indexes.items():
             X[:, index] = self.groups[name].codes(values.groups) if values.groups else np.nan
         return X
+
+    def fill(
+        self, X: np.ndarray, values: CheckedColumns, only: Collection[str] | None = None
+    ) -> None:
+        """As `Design.fill`, for all but the groups' levels."""
+        for start, design in self._designs:
+            design.fill(X[:, start : start + len(design.columns)], values, self.states, only)
+
+    def made_with(self, name: str) -> Iterator[str]:
+        """The inputs of the columns that this input is in."""
+        for _, design in self._designs:
+            for position in design.made_from.get(name, ()):
+                yield from design.columns[position].sources
 
 
 def _schema_of(block: BlockTerm, whole: Schema) -> Schema:

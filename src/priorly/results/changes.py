@@ -1,0 +1,113 @@
+"""The changes to an input whose effect is wanted: to each of some values, or by a small step."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from priorly.data import Encoding, Rows
+from priorly.data.encode.inputs import held_range
+from priorly.models import Selection
+
+from ..binding import observed, some_rows
+from .averages import Averaging
+from .expectations import Expectations
+
+# Half a step, as a share of the input's range. A GP's functions may be too rough for a finer one.
+_FINE, _OF_PROCESS, _WIDE = 1e-5, 2e-3, 0.05
+_JUMPS = {np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal}
+_JUMPS |= {np.floor, np.ceil, np.floor_divide, np.mod}
+
+
+@dataclass(frozen=True)
+class Levels:
+    """Each row at every one of some settings. `values` has, for each input, one for each."""
+
+    values: Mapping[str, np.ndarray]
+
+    @property
+    def width(self) -> int:
+        return len(next(iter(self.values.values())))
+
+    def settings(self, encoding: Encoding, rows: Rows) -> dict[str, np.ndarray]:
+        return {name: np.repeat(each, len(rows.y)) for name, each in self.values.items()}
+
+    def combined(self, means: np.ndarray, settings: Mapping[str, np.ndarray]) -> np.ndarray:
+        return means
+
+
+@dataclass(frozen=True)
+class Slope:
+    """Each row's mean and its slope, by central differences that stay within the fitted range."""
+
+    name: str
+    step: float
+    width = 2
+
+    @classmethod
+    def along(cls, encoding: Encoding, rows: Rows, name: str, is_process: bool) -> "Slope":
+        """With a wide step if the formula jumps, as `I(x > 3)` does, or is infinitely steep."""
+        parts = (part for factor in encoding.schema.formula.factors for part in factor.walk())
+        if any(part.function in _JUMPS and name in part.sources for part in parts):
+            return cls(name, _WIDE)
+        rows = some_rows(rows, 500)
+        fine, coarse = (cls(name, x * _FINE)._steepness(encoding, rows) for x in (1, 10))
+        if np.any(fine > 1.1 * coarse + 1e-6 * coarse.max()):
+            return cls(name, _WIDE)
+        return cls(name, _OF_PROCESS if is_process else _FINE)
+
+    @property
+    def is_wide(self) -> bool:
+        return self.step == _WIDE
+
+    def _steepness(self, encoding: Encoding, rows: Rows) -> np.ndarray:
+        settings = self.settings(encoding, rows)
+        below, above = np.split(np.nan_to_num(encoded_at(encoding, rows, settings, 2)), 2)
+        return np.abs(above - below).T @ (1 / self._lengths(settings))
+
+    def settings(self, encoding: Encoding, rows: Rows) -> dict[str, np.ndarray]:
+        known, x = encoding.inputs[self.name], encoding.held.read(rows, self.name)
+        low, high = held_range(known)
+        step = self.step * (high - low)
+        if not self.is_wide and low > 0:
+            # Functions such as the log bend fastest near zero.
+            step = np.clip(10 * self.step * np.abs(x), 1e-4 * step, step)
+        below = np.maximum(x - step, np.minimum(x, low))
+        above = np.minimum(x + step, np.maximum(x, high))
+        return {self.name: np.concatenate([below, above])}
+
+    def _lengths(self, settings: Mapping[str, np.ndarray]) -> np.ndarray:
+        below, above = np.split(settings[self.name], 2)
+        return above - below
+
+    def combined(self, means: np.ndarray, settings: Mapping[str, np.ndarray]) -> np.ndarray:
+        below, above = means
+        return np.array([(below + above) / 2, (above - below) / self._lengths(settings)])
+
+
+def encoded_at(
+    encoding: Encoding, rows: Rows, settings: Mapping[str, np.ndarray], width: int
+) -> np.ndarray:
+    """X for `width` copies of the rows, one after another, with these values of the inputs."""
+    return encoding.held.with_values(rows.at(np.tile(np.arange(len(rows.y)), width)), settings)
+
+
+def averaging(
+    encoding: Encoding, expected: Expectations, change: Levels | Slope, selection: Selection
+) -> Averaging:
+    """Of the mean at each setting: for one trial, or one unit of exposure. An ordered response has
+    the chance of exceeding each level in its place, and those vary fastest."""
+    likelihood = expected.predictor.likelihood
+    is_ordered = likelihood.response == "ordered"
+
+    def quantities(draws: Selection, rows: Rows) -> np.ndarray:
+        settings = change.settings(encoding, rows)
+        X = encoded_at(encoding, rows, settings, change.width)
+        expected.predictor.require_inside(X)
+        size = np.tile(observed(rows).size, change.width) if expected.needs_noise else np.ones(1)
+        means = expected.exceeding(draws, X) if is_ordered else expected.means(draws, X, size)[None]
+        by_setting = np.moveaxis(means.reshape(*means.shape[:2], change.width, -1), 2, 0)
+        return change.combined(by_setting, settings).reshape(-1, draws.num_draws, len(rows.y))
+
+    cost = len(encoding.response_levels or ()) - 1 if is_ordered else 1
+    return Averaging(quantities, selection, change.width, cost * expected.cost, expected.is_process)

@@ -1,0 +1,164 @@
+"""What a change in one input does to the average response: differences, ratios and slopes."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from priorly.data import Input
+from priorly.data.cells import as_label, level_value
+from priorly.data.encode.levels import listed
+from priorly.inference import Convergence
+from priorly.models import InputError, Likelihood
+
+from .changes import Levels, Slope, averaging
+from .expectations import Expectations
+from .populations import averaged_rows, few_values, in_words, require_input, shown
+from .views import described
+
+if TYPE_CHECKING:
+    from .fit import Fit
+
+KINDS = ("difference", "ratio", "odds_ratio")
+MAX_CONTRASTS = 5000
+
+
+def _require_kind(kind: str, likelihood: Likelihood, expected: Expectations) -> None:
+    if kind not in KINDS:
+        raise InputError(f'kind must be "difference", "ratio" or "odds_ratio", not {kind!r}.')
+    has_odds = likelihood.link in ("logit", "probit", "cloglog") and not expected.inverse.steps
+    if kind == "odds_ratio" and not has_odds:
+        raise InputError(
+            f"An odds ratio needs a probability, and this mean under the {likelihood.name} "
+            'likelihood is none. Use kind="ratio" or "difference".'
+        )
+
+
+def _levels(fit: "Fit", name: str, known: Input, reference: Any) -> dict[str, float] | None:
+    """The values to compare by their labels, with the reference first; or None for a slope."""
+    if known.kind == "category":
+        levels = {level: float(position) for position, level in enumerate(known.levels)}
+    else:
+        few = few_values(fit.problem, name)
+        if few is None or (len(few) > 2 and reference is None):
+            if reference is not None:
+                raise InputError(f"{name!r} has many values, and so a slope and no reference.")
+            return None
+        levels = dict(zip(map(in_words, shown(known.kind, few)), few, strict=True))
+    if len(levels) < 2:
+        raise InputError(f"{name!r} is constant in the fitted rows, so it has no contrast.")
+    if reference is None:
+        return levels
+    label = as_label(reference)
+    alike = [
+        x for x in levels if level_value(x) is not None and level_value(x) == level_value(label)
+    ]
+    if label not in levels and len(alike) != 1:
+        raise InputError(f"{name!r} has no level {reference!r}. It has {listed(list(levels))}.")
+    first = label if label in levels else alike[0]
+    return {first: levels[first]} | levels
+
+
+def _compared(averages: np.ndarray, kind: str, is_slope: bool) -> np.ndarray:
+    """From the reference's mean and the others', or a mean and its slope, on the first axis."""
+    first, others = averages[:1], averages[1:]
+    if kind == "difference":
+        return others if is_slope else others - first
+    with np.errstate(all="ignore"):
+        if kind == "ratio":
+            return np.exp(others / first) if is_slope else others / first
+        if is_slope:
+            return np.exp(others / (first * (1 - first)))
+        return others / (1 - others) * (1 - first) / first
+
+
+def chances(exceeding: np.ndarray, totals: np.ndarray | float = 1.0) -> np.ndarray:
+    """Of each level, from those of exceeding each, on the second axis. A slope's total is 0."""
+    top = np.broadcast_to(totals, exceeding[:, :1].shape)
+    return -np.diff(exceeding, axis=1, prepend=top, append=0.0)
+
+
+def _summary(
+    values: np.ndarray, index: pd.Index, prob: float, null: float, chains: int
+) -> pd.DataFrame:
+    frame = described(values, prob, index)
+    frame["prob_positive"] = (values > null).mean(axis=1)
+    by_chain = values[:, : values.shape[1] // chains * chains].T.reshape(chains, -1, len(values))
+    varies = np.ptp(values, axis=1) > 1e-9 * np.abs(values).max(axis=1)
+    frame[["ess_bulk", "ess_tail", "r_hat"]] = np.nan
+    if varies.any():
+        found = Convergence.of({"contrast": by_chain[:, :, varies]}, {})
+        columns = np.column_stack([found.ess_bulk, found.ess_tail, found.rhat])
+        frame.loc[varies, ["ess_bulk", "ess_tail", "r_hat"]] = columns
+    return frame
+
+
+def contrast_table(
+    fit: "Fit",
+    expected: Expectations,
+    name: str,
+    by: str | None,
+    over: Any,
+    kind: str,
+    prob: float,
+    groups: str,
+    reference: Any,
+) -> tuple[pd.DataFrame, list[str]]:
+    """The table, and the lines that say what it holds."""
+    encoding, likelihood = fit.encoding, fit.model.likelihood
+    known = require_input(encoding, name)
+    _require_kind(kind, likelihood, expected)
+    levels = _levels(fit, name, known, reference)
+    replaced = [] if levels is None else [name]
+    averaged = averaged_rows(fit.problem, replaced, by, over, groups, expected.needs_noise)
+    population, is_slope = averaged.population, levels is None
+    unit = "day" if known.kind == "date" else "unit"
+    change: Levels | Slope
+    if levels is None:
+        change = Slope.along(encoding, population.rows, name, expected.is_process)
+        labels = ["slope" if kind == "difference" else f"per {unit}"]
+    else:
+        change, (first, *others) = Levels({name: np.array(list(levels.values()))}), levels
+        labels = [f"{each} {'-' if kind == 'difference' else '/'} {first}" for each in others]
+    axes, outcomes = [pd.Index(labels, name="contrast")], encoding.response_levels or ()
+    if is_ordered := likelihood.response == "ordered":
+        own = [f"above {each}" for each in outcomes[:-1]] if kind == "odds_ratio" else outcomes
+        axes.append(pd.Index(own, name=encoding.response))
+    axes += [] if averaged.labels is None else [averaged.labels]
+    if (count := np.prod([len(each) for each in axes])) > MAX_CONTRASTS:
+        raise InputError(
+            f"That is {count:,} contrasts, and the limit is {MAX_CONTRASTS:,}. Pass some of the "
+            "rows as over=, or leave by out."
+        )
+    selection = expected.selection(fit.shape, change.width)
+    found = averaging(encoding, expected, change, selection).over(population)
+    found = np.swapaxes(found.reshape(change.width, -1, *found.shape[1:]), 2, 3)
+    if is_ordered and kind != "odds_ratio":
+        found = chances(found, np.array([1.0, 0.0])[:, None, None, None] if is_slope else 1.0)
+    if kind != "difference" and np.mean(found[0] <= 0, axis=-1).max() > 0.01:
+        raise InputError(
+            f"The mean of {expected.inverse.name} may be zero or negative here, so a ratio means "
+            'nothing. Use kind="difference".'
+        )
+    values = _compared(found, kind, is_slope).reshape(-1, selection.num_draws)
+    index = axes[0] if len(axes) == 1 else pd.MultiIndex.from_product(axes)
+    frame = _summary(values, index, prob, float(kind != "difference"), fit.shape[0])
+
+    subject = expected.subject(encoding)
+    if is_ordered:
+        subject = f"the probability of each level of {encoding.response}"
+        subject = f"{encoding.response} exceeding each level" if kind == "odds_ratio" else subject
+    measure = {"difference": "Difference in", "ratio": "Ratio of", "odds_ratio": "Odds ratio from"}
+    step = f"for each {unit} of {name}" if is_slope else f"as {name} changes"
+    within = f", by {by}" * (by is not None)
+    finding = f"{measure[kind]} {subject} {step}, averaged over {averaged.words}{within}"
+    frame.attrs = {"input": name, "kind": kind, "subject": subject, "is_slope": is_slope}
+    lines = [finding, *averaged.notes]
+    if isinstance(change, Slope) and change.is_wide:
+        lines.append(
+            f"The formula jumps or turns vertical in {name}, so each slope is across a tenth of "
+            f"its range. effect({name!r}) shows the whole curve."
+        )
+    if kind != "difference":
+        lines.append("It compares the averages, and prob_positive is its chance of exceeding 1.")
+    return frame, lines

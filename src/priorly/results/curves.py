@@ -1,0 +1,104 @@
+"""The mean response along one input, with the others averaged over or held."""
+
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from priorly.data.encode.inputs import InputsNotKept, as_held
+from priorly.models import InputError
+from priorly.models.prediction.mixtures import Prediction
+
+from .changes import Levels, averaging
+from .contrasts import chances
+from .expectations import Expectations
+from .populations import averaged_rows, few_values, in_words, require_input, shown, typical_values
+
+if TYPE_CHECKING:
+    from .fit import Fit
+
+_NAMED = 12
+
+
+def _values(fit: "Fit", name: str, count: int, most: int) -> pd.Index:
+    """An input's own values if there are at `most` so many, and otherwise `count` even steps."""
+    known = require_input(fit.encoding, name)
+    if known.kind == "category":
+        return pd.Index(known.levels, name=name)
+    if (few := few_values(fit.problem, name)) is not None and len(few) <= most:
+        return shown(known.kind, few).rename(name)
+    if known.kind == "date":
+        return pd.date_range(known.low, known.high, periods=count, name=name)
+    return pd.Index(np.unique(np.linspace(known.low, known.high, count)), name=name)
+
+
+def _held(
+    fit: "Fit", expected: Expectations, index: pd.Index, prob: float, groups: str, scale: str
+) -> tuple[pd.DataFrame, str]:
+    held = {k: v for k, v in typical_values(fit.encoding).items() if k not in index.names}
+    grid = index.to_frame(index=False)
+    roles: dict[str, Any] = {"weights": None, "exposure": None, "trials": None}
+    if role := fit.model.likelihood.size_is:
+        weights = fit.problem.rows.weights
+        is_weighted = expected.needs_noise and weights is not None and len(weights)
+        roles[role] = float(np.median(weights)) if is_weighted else 1.0  # type: ignore[arg-type]
+    table = pd.concat([grid, pd.DataFrame(held, index=grid.index)], axis=1)
+    of = "latent" if expected.no_mean else "mean"
+    frame = pd.DataFrame(fit.predict(table, prob, of, groups=groups, scale=scale, **roles))
+    if roles["weights"] not in (None, 1.0):
+        held[fit.encoding.schema.title("weights")] = roles["weights"]
+    frame.attrs = {"held": {name: in_words(value) for name, value in held.items()}}
+    pairs = [f"{name} = {value}" for name, value in frame.attrs["held"].items()]
+    more = f" and {len(pairs) - _NAMED:,} more" * (len(pairs) > _NAMED)
+    return frame.set_axis(index), f"at {', '.join(pairs[:_NAMED])}{more}" * bool(pairs)
+
+
+def _averaged(
+    fit: "Fit", expected: Expectations, index: pd.Index, prob: float, groups: str, over: Any
+) -> tuple[pd.DataFrame, str]:
+    encoding, scores = fit.encoding, fit.model.likelihood.scores
+    names = list(map(str, index.names))
+    averaged = averaged_rows(fit.problem, names, None, over, groups, expected.needs_noise)
+    grid = index.to_frame(index=False)
+    change = Levels({x: as_held(encoding.inputs[x], grid[x]) for x in names})
+    selection = expected.selection(fit.shape, change.width)
+    found = averaging(encoding, expected, change, selection).over(averaged.population)
+    found, levels = found.reshape(change.width, -1, selection.num_draws), {}
+    if fit.model.likelihood.response == "ordered":
+        assert scores is not None
+        found = chances(found)
+        columns = (f"P({each})" for each in encoding.response_levels or ())
+        levels = dict(zip(columns, found.mean(axis=2).T, strict=True))
+        found = (scores @ found)[:, None]
+    frame = pd.DataFrame(Prediction.of_draws(found[:, 0].T, prob)._asdict() | levels, index)
+    frame.attrs = {"held": {}}
+    return frame, f"averaged over {averaged.words}"
+
+
+def effect_table(
+    fit: "Fit",
+    expected: Expectations,
+    name: str,
+    by: str | None,
+    over: Any,
+    prob: float,
+    groups: str,
+    scale: str,
+) -> tuple[pd.DataFrame, str]:
+    """The table, and in words what becomes of the other inputs."""
+    index = _values(fit, name, 200, 200)
+    if by == name:
+        raise InputError("by must name another input than the one that varies.")
+    if by is not None:
+        index = pd.MultiIndex.from_product([index, _values(fit, by, 3, 6)])
+    if over is None:
+        rows_differ = len(fit.encoding.inputs) > index.nlevels
+        rows_differ |= expected.needs_noise and fit.problem.rows.weights is not None
+        rows_differ |= groups == "own" and bool(fit.encoding.groups)
+        if rows_differ and fit.has_rows and not expected.is_process:
+            with suppress(InputsNotKept):
+                return _averaged(fit, expected, index, prob, groups, None)
+    elif not (isinstance(over, str) and over == "typical"):
+        return _averaged(fit, expected, index, prob, groups, over)
+    return _held(fit, expected, index, prob, groups, scale)

@@ -1,0 +1,194 @@
+"""Each row's expected response under each draw, on the model's scale or the original one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from priorly.data import Encoding
+from priorly.data.formula.inverse import Inverse
+from priorly.models import (
+    InputError,
+    Likelihood,
+    Predictor,
+    Selection,
+    Values,
+    in_threads,
+    row_blocks,
+)
+from priorly.models.prediction.by_groups import GroupPredictor, normal_average
+from priorly.models.prediction.mixtures import Prediction
+from priorly.models.prediction.predictor import Target
+from priorly.models.prediction.process_share import ProcessShare
+
+# Draws times rows that are held at once. A GP pays its factorisations again for each block.
+CELLS, PROCESS_CELLS = 500_000, 12_000_000
+
+
+def log_jacobian(inverse: Inverse, likelihood: Likelihood, y: np.ndarray) -> np.ndarray:
+    """What a log density of the model's `y` gains on the original scale. A count's gains none."""
+    found = inverse.log_jacobian(y) if likelihood.response == "real" else np.zeros(len(y))
+    if not np.isfinite(found).all():
+        value = inverse(y[~np.isfinite(found)])[0]
+        raise InputError(
+            f"The transform is vertical or flat where {inverse.name} is {value:g}, so that value "
+            "has no density on the original scale. Shift it, as in sqrt(y + 1), or for counts use "
+            "a count's likelihood."
+        )
+    return found
+
+
+@dataclass(frozen=True, eq=False)
+class Expectations:
+    """`inverse` leads from the model's scale to the one that is wanted."""
+
+    predictor: Predictor
+    inverse: Inverse
+
+    @property
+    def no_mean(self) -> str | None:
+        """Why the response has no mean on this scale, if it has none."""
+        likelihood, name = self.predictor.likelihood, self.inverse.name
+        if self.inverse.is_linear:
+            return None
+        if not likelihood.is_additive:
+            return f"Under the {likelihood.name} likelihood, the mean of {name} is not computed"
+        if not likelihood.is_gaussian:
+            return f"Under noise with such heavy tails, {name} need have no finite mean"
+        if not self.inverse.has_normal_moments:
+            return f"Under this transform, {name} has no finite mean"
+        return None
+
+    @property
+    def needs_noise(self) -> bool:
+        """Whether the mean depends on the noise, and so on a row's weight."""
+        return not self.inverse.is_linear and self.no_mean is None
+
+    def require_median(self) -> None:
+        if self.no_mean and not self.predictor.likelihood.is_additive:
+            raise InputError(
+                f"{self.no_mean}. Fit {self.inverse.name} as it is, or take "
+                'draws(new, "observation", scale="original").'
+            )
+
+    def require(self, of: Target, component: str | None) -> None:
+        if not self.inverse.steps:
+            return
+        if component or (of == "latent" and not self.predictor.likelihood.is_additive):
+            what = "A component" if component else "The function before its link"
+            raise InputError(f'{what} has no original scale. Leave scale="original" out.')
+        if of == "mean" and self.no_mean:
+            self.require_median()
+            raise InputError(f'{self.no_mean}. For its median, pass of="latent".')
+
+    def _normal(
+        self, selection: Selection, X: np.ndarray, size: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and variance of a transformed response under Gaussian noise."""
+        predictor = self.predictor
+        eta, values = predictor.functions(selection, X)
+        if predictor.log_sigma is not None:
+            size = size * np.exp(-2 * predictor.log_sigma.functions(selection, X, None)[0])
+        variance = values["sigma"][:, None] ** 2 / size
+        between = predictor.between_groups(selection, X)
+        return eta, variance if between is None else variance + between
+
+    def means(self, selection: Selection, X: np.ndarray, size: np.ndarray) -> np.ndarray:
+        """As draws by rows. Where there is no mean, they are medians."""
+        if self.needs_noise:
+            return self.inverse.normal_mean(*self._normal(selection, X, size))
+        return self.inverse(self.predictor.draws(selection, X, size, "mean"))
+
+    def exceeding(self, selection: Selection, X: np.ndarray) -> np.ndarray:
+        """For an ordered response, the chance of exceeding each level but the last."""
+        eta, values = self.predictor.functions(selection, X)
+        own: Values = {name: each[:, None] for name, each in values.items()}
+        return normal_average(
+            lambda at: np.array(self.predictor.likelihood.exceeding(at, own)),
+            eta,
+            self.predictor.between_groups(selection, X),
+        )
+
+    @property
+    def is_process(self) -> bool:
+        return any(isinstance(share, ProcessShare) for share in self.predictor.shares)
+
+    @property
+    def cost(self) -> float:
+        """Of one mean, roughly, where a linear predictor and its link cost 1."""
+        predictor, cost = self.predictor, 1.0
+        if isinstance(predictor, GroupPredictor) and predictor.averaged:
+            cost = 2.0 if predictor.likelihood.is_additive else 30.0
+        cost *= 10 if self.needs_noise and not self.inverse.is_exponential else 1
+        return cost * (20 if self.is_process else 1)
+
+    def selection(self, shape: tuple[int, int], width: int) -> Selection:
+        """Of a fit's chains and draws: all, unless each row is evaluated at great cost."""
+        chains, draws = shape
+        most = -(-(4000 if width * self.cost <= 20 else 1000) // chains)
+        return Selection(
+            chains * min(draws, draws if width * self.cost <= 4 else most), chains * draws, 0
+        )
+
+    def subject(self, encoding: Encoding) -> str:
+        """What `means` gives, in words."""
+        size_is, name = self.predictor.likelihood.size_is, self.inverse.name
+        if encoding.event is not None:
+            is_plain = encoding.schema.formula.response.is_column
+            return f"the probability of {name}" + f" = {encoding.event}" * is_plain
+        if size_is == "trials":
+            return f"the probability of {name} in one trial"
+        if (
+            size_is in (*encoding.role_columns, *encoding.schema.valued_roles)
+            and size_is != "weights"
+        ):
+            return f"the mean of {name} per unit of {encoding.schema.title(size_is)}"
+        return f"the {'median' if self.no_mean else 'mean'} of {name}"
+
+    def predict(
+        self,
+        selection: Selection,
+        X: np.ndarray,
+        size: np.ndarray,
+        prob: float,
+        of: Target,
+        component: str | None = None,
+    ) -> dict[str, np.ndarray]:
+        """The columns of a prediction. `selection` serves where a transform bends the moments."""
+        if self.inverse.is_linear:
+            found = self.predictor.predict(X, size, prob, of, component)
+            if not self.inverse.steps:
+                return found._asdict()
+            stretch = np.exp(-self.inverse.log_jacobian(np.zeros(1)))
+            return {"mean": self.inverse(found.mean), "sd": stretch * found.sd} | self.ends(found)
+
+        def functions(rows: slice) -> Prediction:
+            if of == "mean":
+                return Prediction.of_draws(self.means(selection, X[rows], size[rows]), prob)
+            eta = self.predictor.functions(selection, X[rows])[0]
+            return Prediction.of_draws(self.inverse(eta), prob)
+
+        def moments(rows: slice) -> np.ndarray:
+            eta, variance = self._normal(selection, X[rows], size[rows])
+            means = self.inverse.normal_mean(eta, variance)
+            within = self.inverse.normal_variance(eta, variance, means).mean(axis=0)
+            return np.array([means.mean(axis=0), np.sqrt(within + means.var(axis=0))])
+
+        cells = PROCESS_CELLS if self.is_process else CELLS
+        blocks = row_blocks(len(X), cells // selection.num_draws)
+        if of != "observation":
+            return Prediction.joined(in_threads(functions, blocks))._asdict()
+        ends = self.ends(self.predictor.predict(X, size, prob, of))
+        if self.no_mean:
+            middle = self.predictor.predict(X, size, 1e-6, of)
+            unknown, median = np.full(len(X), np.nan), self.ends(middle)["lower"]
+            return {"mean": unknown, "sd": unknown} | ends | {"median": median}
+        mean, sd = np.hstack([np.empty((2, 0)), *in_threads(moments, blocks)])
+        return {"mean": mean, "sd": sd} | ends
+
+    def log_jacobian(self, y: np.ndarray) -> np.ndarray:
+        return log_jacobian(self.inverse, self.predictor.likelihood, y)
+
+    def ends(self, prediction: Prediction) -> dict[str, np.ndarray]:
+        """Quantiles pass through a monotone function, which may swap them."""
+        lower, upper = np.sort(self.inverse(np.array(prediction[2:])), axis=0)
+        return {"lower": lower, "upper": upper}
