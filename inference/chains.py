@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from priorly.models import Array, OnDevice, compiled, in_threads, to_numpy
@@ -30,8 +31,21 @@ class Step(Protocol):
 
 
 @functools.partial(compiled, static=(0,))
-def _run_block(step: Step, context: Any, state: Any, noise: dict[str, Array]) -> tuple[Any, dict]:
-    return jax.lax.scan(functools.partial(step, context), state, noise)
+def _run_block(step: Step, context: Any, state: Any, noise: dict, count: Array) -> tuple[Any, dict]:
+    """The first `count` transitions in `noise`, so that one compilation serves any number."""
+
+    @jax.jit  # so that it is traced once, for its shapes and for the loop
+    def transition(index: Array, state: Any) -> tuple[Any, dict]:
+        return step(context, state, jax.tree.map(lambda each: each[index], noise))
+
+    def recorded(index: Array, carry: tuple[Any, dict]) -> tuple[Any, dict]:
+        state, record = transition(index, carry[0])
+        put = functools.partial(jax.lax.dynamic_update_index_in_dim, index=index, axis=0)
+        return state, jax.tree.map(put, carry[1], record)
+
+    room, shapes = len(jax.tree.leaves(noise)[0]), transition.eval_shape(count, state)[1]
+    records = jax.tree.map(lambda each: jnp.zeros((room, *each.shape), each.dtype), shapes)
+    return jax.lax.fori_loop(0 * count, count, recorded, (state, records))
 
 
 class Chains:
@@ -67,11 +81,12 @@ class Chains:
             while done[chain] < blocks and not stopped.is_set():
                 noise = self.step.noise(context, self._rngs[chain], self._block)
                 noise |= self._more_noise(self._rngs[chain], self._block)
+                length = np.int64(min(self._block, count * thin - done[chain] * self._block))
                 state, records = to_numpy(
-                    _run_block(self.step, on_device, self.states[chain], noise)
+                    _run_block(self.step, on_device, self.states[chain], noise, length)
                 )
                 first = (thin - 1 - done[chain] * self._block) % thin
-                kept = np.arange(first, self._block, thin)[: count - filled]
+                kept = np.arange(first, length, thin)
                 for name, each in records.items():
                     if name not in found:
                         shape = (len(done), count, *each.shape[1:])

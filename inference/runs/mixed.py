@@ -56,8 +56,7 @@ class MixedRun:
         self._context = Context(start.target, start.shapes, np.float64(0), wanted)
         sweep = Sweep(move, sum(each.unknowns for each in target.factors) > _MAX_DOUBLE)
         states = [start.state() for _ in range(num_chains)]
-        # Warm-up is short, so its stages need short blocks.
-        self._chains = Chains(sweep, states, rng, max(self.cost, 1e-4))
+        self._chains = Chains(sweep, states, rng, self.cost)
 
     @property
     def target(self) -> EffectsTarget:
