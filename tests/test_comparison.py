@@ -17,7 +17,11 @@ def _refitted(model, inputs, y):
     def without(row):
         return priorly.exact(model, np.delete(inputs, row, 0), np.delete(y, row))
 
-    return [without(row).log_predictive(inputs[[row]], y[[row]])[0] for row in range(len(y))]
+    def scored(row):
+        fit, new = without(row), inputs[[row]]
+        return fit.log_predictive(new, y[[row]])[0], fit.predict(new)["mean"].iloc[0]
+
+    return np.transpose([scored(row) for row in range(len(y))])
 
 
 @pytest.mark.parametrize(
@@ -34,7 +38,7 @@ def _refitted(model, inputs, y):
 def test_exact_leave_one_out_equals_refitting(model, data):
     loo = priorly.fit(model, *data, sampler="exact").loo()
     assert loo.method == "exact"
-    assert_allclose(loo.pointwise, _refitted(model, *data), atol=1e-4)
+    assert_allclose([loo.pointwise, loo.mean], _refitted(model, *data), atol=1e-4)
 
 
 def test_an_outlier_beyond_the_quadrature_is_marked():
@@ -48,6 +52,7 @@ def test_smoothed_leave_one_out_agrees_with_the_exact_one():
     exact = priorly.fit(Linear("flat"), X, Y, sampler="exact").loo()
     assert_allclose(sampled.pointwise, exact.pointwise, atol=0.05)
     assert_allclose(sampled.pit, exact.pit, atol=0.01)
+    assert_allclose(sampled.mean, exact.mean, atol=0.05)
 
 
 def test_repeated_draws_and_extreme_weights_give_finite_results():

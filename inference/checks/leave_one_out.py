@@ -19,6 +19,7 @@ class Loo:
         pareto_k: above 0.7, that row's estimate is unreliable. An exact result has 0, or 1 for
             an outlier that moves sigma beyond the quadrature's range.
         total_rows: the rows that were fitted, to which `elpd` and `se` refer.
+        mean: each row's predicted mean.
     """
 
     pointwise: np.ndarray
@@ -26,6 +27,7 @@ class Loo:
     pareto_k: np.ndarray
     total_rows: int
     method: str
+    mean: np.ndarray
 
     @property
     def elpd(self) -> float:
@@ -49,8 +51,10 @@ class Loo:
         return text + "."
 
 
-def smoothed_loo(log_densities: np.ndarray, cumulative: np.ndarray) -> np.ndarray:
-    """`Loo`'s three values for each row, from draws by rows, by ArviZ's Pareto smoothing."""
+def smoothed_loo(
+    log_densities: np.ndarray, cumulative: np.ndarray, *others: np.ndarray
+) -> np.ndarray:
+    """`Loo`'s values for each row, from draws by rows, by ArviZ's Pareto smoothing."""
     log_weights, pareto_k = -log_densities.T, np.zeros(log_densities.shape[1])
     # Where the weights hardly vary there is no tail to fit.
     varied = np.ptp(log_weights, axis=1) > 1e-2 if len(log_densities) >= 25 else pareto_k > 0
@@ -64,4 +68,6 @@ def smoothed_loo(log_densities: np.ndarray, cumulative: np.ndarray) -> np.ndarra
         pareto_k[varied] = np.where(fitted, shapes, np.inf)
     log_weights = special.log_softmax(log_weights, axis=1)
     pointwise = special.logsumexp(log_weights + log_densities.T, axis=1)
-    return np.array([pointwise, (np.exp(log_weights) * cumulative.T).sum(axis=1), pareto_k])
+    weights = np.exp(log_weights)
+    pit, *averages = ((weights * each.T).sum(axis=1) for each in (cumulative, *others))
+    return np.array([pointwise, pit, pareto_k, *averages])

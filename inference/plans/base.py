@@ -132,7 +132,7 @@ class Plan:
         return map_rows(_log_likelihood, (self.model, self.rows), draws, self._gradient_cost)
 
     def leave_one_out(self, predictor: Predictor, rows: Observed, seed: int) -> tuple[Array, str]:
-        """`Loo`'s three values for each of these fitted rows, and the method in words."""
+        """`Loo`'s four values for each of these fitted rows, and the method in words."""
         left_out = predictor.left_out(rows)
 
         def some(block: slice) -> np.ndarray:
@@ -141,6 +141,7 @@ class Plan:
             return smoothed_loo(
                 predictor.log_densities(belief, own.y, size),
                 predictor.cumulative(rng, belief, own.y, size),
+                predictor.means(rng, belief, size),
             )
 
         values = np.hstack(in_threads(some, row_blocks(len(rows.X), 128)))

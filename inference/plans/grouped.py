@@ -26,7 +26,7 @@ class GroupedPlan(Plan):
         special, is_small = predictor, np.zeros_like(is_alone)
         if self.model.likelihood.is_gaussian:
             special, is_small = integrating_small_levels(predictor, self.rows, rows.X)
-        values, method = np.empty((3, len(rows.X))), ""
+        values, method = np.empty((4, len(rows.X))), ""
         parts = [is_alone, is_small & ~is_alone, ~(is_small | is_alone)]
         for own, chosen in zip([predictor, special, predictor], parts, strict=True):
             if chosen.any():

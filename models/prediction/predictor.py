@@ -240,6 +240,13 @@ class Predictor:
         beliefs = [share.left_out(rows.X, rows.y, noise) for share in self.shares]
         return lambda block: _sum([each(block) for each in beliefs])
 
+    def means(self, rng: np.random.Generator, belief: Belief, size: np.ndarray) -> np.ndarray:
+        """For each draw, an unbiased estimate of the mean of y."""
+        eta, variance = belief
+        if variance is not None and not self.likelihood.is_additive:
+            eta = eta + np.sqrt(variance) * rng.standard_normal(eta.shape)
+        return self.likelihood.mean(eta, size, self.values)
+
     def cumulative(
         self, rng: np.random.Generator, belief: Belief, y: np.ndarray, size: np.ndarray
     ) -> np.ndarray:

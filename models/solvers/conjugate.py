@@ -128,8 +128,9 @@ class LinearPosterior:
         return Components(constant + mean @ touched.T, np.sqrt(variance), self._weights, self.df)
 
     def leave_one_out(self, rows: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """For fitted rows, given the others: the log density, the cumulative probability, and 1
-        where the row is so extreme that the quadrature may not reach the posterior without it."""
+        """For fitted rows, given the others: the log density, the cumulative probability, 1 where
+        the row is so extreme that the quadrature may not reach the posterior without it, and the
+        mean."""
         spectrum, grid, root = self.problem.spectrum, self.quadrature, np.sqrt(weights)
         constant, touched, _, flat = self._loadings(rows)
         left = root[:, None] * touched / np.where(spectrum.singular > 0, spectrum.singular, np.inf)
@@ -151,7 +152,8 @@ class LinearPosterior:
         total = special.logsumexp(log_shares, axis=0)
         shares = np.exp(log_shares - total)
         unreliable = shares[grid.weights[kept] < 1e-10].sum(axis=0) > 0.1
-        return np.array([-total, (shares * special.ndtr(z)).sum(axis=0), unreliable])
+        mean = y - (shares * z * sigma / np.sqrt(unexplained)).sum(axis=0) / root
+        return np.array([-total, (shares * special.ndtr(z)).sum(axis=0), unreliable, mean])
 
     def covariance(self, rows: np.ndarray) -> np.ndarray:
         _, touched, untouched, flat = self._loadings(rows)

@@ -241,7 +241,7 @@ class Fit(Parameters, Effects):
     @cached_property
     def _loo(self) -> Loo:
         values, method = self.plan.leave_one_out(self.predictor, observed(self.rows), self.seed)
-        return Loo(values[0], values[1], values[2], self.num_rows, method)
+        return Loo(values[0], values[1], values[2], self.num_rows, method, values[3])
 
     @numerics()
     def loo(self) -> Loo:
