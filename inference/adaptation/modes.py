@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from scipy import optimize
+import scipy
 
 from priorly.models import Array, compiled, in_threads, row_blocks, to_numpy
 
@@ -52,11 +52,11 @@ def climb(
             best[:] = position.copy(), float(value)
         return -float(value), -gradient
 
-    def stop_if_pointless(intermediate_result: optimize.OptimizeResult) -> None:
+    def stop_if_pointless(intermediate_result: scipy.optimize.OptimizeResult) -> None:
         if give_up(intermediate_result.x, -intermediate_result.fun):
             raise StopIteration
 
-    optimize.minimize(
+    scipy.optimize.minimize(
         objective,
         best[0],
         jac=True,

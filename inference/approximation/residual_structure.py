@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial import KDTree
+import scipy
 
 from .nearest_neighbours import compact_cells, spreads
 
@@ -31,7 +31,7 @@ def _neighbour_test(points: np.ndarray, residuals: np.ndarray) -> tuple[float, f
     """The z score, the mean product of neighbours, and their reach."""
     count = len(points)
     # Roughly nearest is as good for a test, and far quicker in many dimensions.
-    distances, nearest = KDTree(points).query(points, _NEIGHBOURS + 1, eps=1.0)
+    distances, nearest = scipy.spatial.KDTree(points).query(points, _NEIGHBOURS + 1, eps=1.0)
     own = np.arange(count)[:, None]
     low, high = np.divmod(
         np.unique(np.minimum(own, nearest) * count + np.maximum(own, nearest)), count

@@ -1,4 +1,4 @@
-"""Whether the chains have converged: ArviZ's rank R-hat, effective sample sizes and BFMI."""
+"""Whether the chains have converged: rank R-hat, effective sample sizes and BFMI."""
 
 import itertools
 import math
@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from arviz_stats.base import array_stats
 
 from priorly.models import in_threads
 
@@ -160,7 +159,8 @@ def hamiltonian_checks(
         checks += [Check.at_most(name, share, MAX_DIVERGENT_SHARE, "", f"{problem} {if_divergent}")]
     if "energy" in stats:
         with np.errstate(all="ignore"):
-            bfmi = np.min(array_stats.bfmi(stats["energy"]))
+            energy = stats["energy"].astype(float)
+            bfmi = np.min(np.mean(np.diff(energy) ** 2, axis=1) / energy.var(axis=1, ddof=1))
         problem = f"NUTS explores the tails slowly: BFMI is {{value:.2f}}. {if_slow}"
         checks += [Check.at_least("BFMI", bfmi, MIN_BFMI, "", problem)]
     return checks

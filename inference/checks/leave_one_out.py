@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from arviz_stats.base import array_stats
 from scipy import special
+
+from .pareto import FEWEST_DRAWS, smoothed_tails
 
 MAX_PARETO_K = 0.7
 
@@ -54,20 +55,27 @@ class Loo:
 def smoothed_loo(
     log_densities: np.ndarray, cumulative: np.ndarray, *others: np.ndarray
 ) -> np.ndarray:
-    """`Loo`'s values for each row, from draws by rows, by ArviZ's Pareto smoothing."""
-    log_weights, pareto_k = -log_densities.T, np.zeros(log_densities.shape[1])
+    """`Loo`'s values for each row, from draws by rows, by Pareto-smoothed importance sampling."""
+    draws, rows = log_densities.shape
+    least = log_densities.min(axis=0)
+    log_weights = np.subtract(least[:, None], log_densities.T, order="C")
+    # The sum of weight times density, in units of `least`. Only smoothing moves a term from 1.
+    log_total, pareto_k = np.full(rows, np.log(draws)), np.zeros(rows)
     # Where the weights hardly vary there is no tail to fit.
-    varied = np.ptp(log_weights, axis=1) > 1e-2 if len(log_densities) >= 25 else pareto_k > 0
-    if varied.any():
+    varied = np.flatnonzero(log_weights.min(axis=1) < -1e-2)
+    if len(varied) and draws >= FEWEST_DRAWS:
         # A rejected jump repeats its draw, and tied weights break the fit of their tail.
-        raw = log_weights[varied] + np.linspace(0, 1e-6, len(log_densities))
-        with np.errstate(all="ignore"):
-            smoothed, shapes = array_stats.psislw(-raw, r_eff=1, axis=-1)
-        fitted = np.isfinite(shapes) & ~np.isnan(smoothed).any(axis=1)
-        log_weights[varied] = np.where(fitted[:, None], smoothed, raw)
-        pareto_k[varied] = np.where(fitted, shapes, np.inf)
-    log_weights = special.log_softmax(log_weights, axis=1)
-    pointwise = special.logsumexp(log_weights + log_densities.T, axis=1)
-    weights = np.exp(log_weights)
-    pit, *averages = ((weights * each.T).sum(axis=1) for each in (cumulative, *others))
-    return np.array([pointwise, pit, pareto_k, *averages])
+        untied = log_weights[varied]
+        untied -= np.linspace(1e-6, 0, draws)
+        index, smoothed, pareto_k[varied] = smoothed_tails(untied)
+        tails = varied[:, None], index
+        in_tail = special.logsumexp(smoothed - log_weights[tails], axis=1)
+        log_total[varied] = np.logaddexp(np.log(draws - index.shape[1]), in_tail)
+        log_weights[tails] = smoothed
+    weights = np.exp(log_weights, out=log_weights)
+    sums = weights.sum(axis=1)
+    pit, *averages = (
+        np.einsum("rd,dr->r", weights, np.broadcast_to(each, (draws, rows))) / sums
+        for each in (cumulative, *others)
+    )
+    return np.array([least + log_total - np.log(sums), pit, pareto_k, *averages])

@@ -1,20 +1,17 @@
 """ArviZ's rank R-hat and effective sample sizes, for many parameters at once.
 
 ArviZ ranks each parameter three times over and transforms every lag, one parameter at a time,
-which takes several times longer than sampling thousands of group effects.
+which takes several times longer than sampling thousands of group effects. Importing it takes longer
+than a small fit.
 """
 
 import functools
-import threading
 
 import numpy as np
-from arviz_stats.base import array_stats
 from scipy import special
 
 # Chains that mix well have lost their autocorrelation by one of these lags.
 _LAGS = (12, 48)
-# ArviZ silences warnings and then restores them. Two threads doing so would leave them silenced.
-_IN_ARVIZ = threading.Lock()
 
 
 @functools.lru_cache(maxsize=4)
@@ -48,34 +45,47 @@ def _rhat(chains: np.ndarray) -> np.ndarray:
     return np.sqrt(means.var(axis=1, ddof=1) / within + (length - 1) / length)
 
 
-def _correlation_time(chains: np.ndarray, lags: int) -> np.ndarray:
-    """By Geyer's initial monotone sequence. It is NaN unless that ends within these lags."""
+def _autocovariances(chains: np.ndarray, lags: int) -> np.ndarray:
+    """Averaged over the chains. A few lags are cheaper one by one than by a Fourier transform."""
     count, halves, length = chains.shape
-    means, padded = chains.mean(axis=2), np.zeros((count, halves, length + lags))
-    np.subtract(chains, means[:, :, None], out=padded[:, :, :length])
+    padded = np.zeros((count, halves, length + lags))
+    np.subtract(chains, chains.mean(axis=2, keepdims=True), out=padded[:, :, :length])
+    if lags > _LAGS[-1]:
+        size = 1 << (length + lags - 1).bit_length()
+        power = np.sum(np.abs(np.fft.rfft(padded, size)) ** 2, axis=1)
+        return np.fft.irfft(power, size)[:, :lags] / (halves * length)
     flat = padded.reshape(count, -1)
     shifted = np.lib.stride_tricks.sliding_window_view(flat, flat.shape[1] - lags, axis=1)
-    covariances = np.vecdot(shifted[:, :1], shifted[:, :lags]) / (halves * length)
-    variance = covariances[:, :1] + means.var(axis=1, ddof=1, keepdims=True)
+    return np.vecdot(shifted[:, :1], shifted[:, :lags]) / (halves * length)
+
+
+def _correlation_time(chains: np.ndarray, lags: int, is_last: bool) -> np.ndarray:
+    """By Geyer's initial monotone sequence. If that outlasts these lags it is NaN, or is cut
+    short if they are the last."""
+    count, _, length = chains.shape
+    covariances = _autocovariances(chains, lags)
+    variance = covariances[:, :1] + chains.mean(axis=2).var(axis=1, ddof=1, keepdims=True)
     correlations = 1 - (covariances[:, :1] * length / (length - 1) - covariances) / variance
     correlations[:, 0] = 1
     pairs = correlations[:, ::2] + correlations[:, 1::2]
-    end = np.argmax(pairs <= 0, axis=1)
+    has_ended = pairs <= 0
+    has_ended[:, -1] |= is_last
+    rows, end = np.arange(count), has_ended.argmax(axis=1)
     kept = np.minimum.accumulate(pairs, axis=1) * (np.arange(lags // 2) < end[:, None])
-    time = 2 * kept.sum(axis=1) - 1 + np.maximum(correlations[np.arange(count), 2 * end], 0)
-    return np.where(end > 0, time, np.nan)
+    even = correlations[rows, 2 * end]
+    time = 2 * kept.sum(axis=1) - 1 + np.where(pairs[rows, end] < 0, np.maximum(even, 0), even)
+    return np.where(variance[:, 0] == 0, 1, np.where(has_ended.any(axis=1), time, np.nan))
 
 
 def _effective_sizes(chains: np.ndarray) -> np.ndarray:
-    total, sizes = chains[0].size, np.full(len(chains), np.nan)
-    for lags in _LAGS:
-        if (left := np.isnan(sizes)).any() and lags < chains.shape[2] - 3:
-            time = _correlation_time(chains if left.all() else chains[left], lags)
-            sizes[left] = total / np.maximum(time, 1 / np.log10(total))
-    if (left := np.isnan(sizes)).any():
-        with _IN_ARVIZ:
-            sizes[left] = array_stats.ess(chains[left], method="identity")
-    return sizes
+    total, times = chains[0].size, np.full(len(chains), np.nan)
+    most = max((chains.shape[2] - 1) // 2 * 2, 2)
+    for lags in (*(each for each in _LAGS if each < most), most):
+        if (left := np.isnan(times)).any() and chains.shape[2] >= 4:
+            times[left] = _correlation_time(
+                chains if left.all() else chains[left], lags, lags == most
+            )
+    return total / np.maximum(times, 1 / np.log10(total))
 
 
 def rank_statistics(values: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ models".
 """
 
 import numpy as np
-from scipy import optimize
+import scipy
 
 from priorly.models import Columns, Likelihood, Observed
 
@@ -29,7 +29,7 @@ def separating_direction(X: np.ndarray, sides: np.ndarray) -> np.ndarray | None:
     used = np.unique(np.linspace(0, len(X) - 1, batch).astype(int))
     while True:
         free, held = used[sides[used] != 0], used[sides[used] == 0]
-        found = optimize.linprog(
+        found = scipy.optimize.linprog(
             -gain,
             A_ub=-X[free] * sides[free, None],
             b_ub=np.zeros(len(free)),

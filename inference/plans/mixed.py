@@ -1,7 +1,7 @@
 """Coefficients with group effects, smooths and offsets, under any likelihood."""
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 from priorly.models import Coefficients, Group, InputError, Model, Offset, Smooth
 
@@ -99,7 +99,7 @@ class MixedPlan(Plan):
         if (count := self._num_parameters) < _MANY_PARAMETERS:
             return None
         halves = 2 * chains
-        worst = stats.chi2.isf(0.02 / count, halves - 1) / (halves - 1)
+        worst = special.chdtri(halves - 1, 0.02 / count) / (halves - 1)
         first = int(1.25 * halves * (worst - 1) / (MAX_RHAT**2 - 1))
         stored = max(first, int(_STORED_VALUES / count)) // chains
         return Aims(first, MIN_ESS, min(max(stored, 300), MAX_STORED))

@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import cast
 
 import numpy as np
+import scipy
 from numpyro.distributions import biject_to
-from scipy import optimize
 
 from priorly.models import (
     Coefficients,
@@ -119,7 +119,7 @@ def _minimum(
         return min(np.nan_to_num(objective(start + steps @ moved) - first, nan=np.inf), 1e4)
 
     options = {"eps": 2e-5, "gtol": 2e-4, "ftol": 1e-13, "maxiter": 200, "maxcor": 30}
-    found = optimize.minimize(finite, 0 * start, method="L-BFGS-B", options=options)
+    found = scipy.optimize.minimize(finite, 0 * start, method="L-BFGS-B", options=options)
     if np.abs(found.jac).max() > 0.05:
         raise InputError("The likelihood has no maximum that could be found.")
     return start + steps @ found.x

@@ -8,7 +8,8 @@ import functools
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize, special
+import scipy
+from scipy import special
 
 from ..errors import InputError
 from ..runtime import Array, compiled, to_numpy
@@ -127,7 +128,7 @@ def _recovered(values: tuple[float, ...], dimension: int) -> Lengths | None:
         design = np.vstack([gaussians, 1 - correlations]) / unit
         design = np.column_stack([design, np.full(len(design), 100.0)]).T
         target, norms = np.append(drop / unit, 100.0), np.linalg.norm(design, axis=0)
-        shares = optimize.nnls(design / norms, target, maxiter=100 * len(norms))[0] / norms
+        shares = scipy.optimize.nnls(design / norms, target, maxiter=100 * len(norms))[0] / norms
         if np.abs(design @ shares - target).max() < tolerance:
             mixing = np.bincount(scales, shares[: len(scales)])
             masses = _gaussian_mixture(mixing, dimension) + shares[len(scales) :] @ bands

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special, stats
+import scipy
+from scipy import special
 
 from ..errors import InputError
 
@@ -79,7 +80,7 @@ class Components:
 
     def log_density(self, values: np.ndarray) -> np.ndarray:
         if np.isfinite(self.df):
-            return stats.t.logpdf(values, self.df, self.means[0], self.scales[0])
+            return scipy.stats.t.logpdf(values, self.df, self.means[0], self.scales[0])
         each = self.log_densities(values)
         # SciPy's logsumexp would take most of the time.
         top = np.nan_to_num(each.max(axis=0))

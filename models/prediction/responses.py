@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import special
-from scipy.optimize import elementwise
 
 from ..hyperparameters import Values
 from ..likelihoods import Likelihood
@@ -96,6 +95,8 @@ class _Mixture(NamedTuple):
     def quantile(self, prob: float) -> np.ndarray:
         low, high = self._bracket(prob)
         if self.likelihood.response == "real":
+            from scipy.optimize import elementwise
+
             found = elementwise.find_root(
                 lambda log_y, rows: self._cumulative(np.exp(log_y), rows) - prob,
                 (np.log(np.maximum(low, 1e-300)) - 1e-6, np.log(high) + 1e-6),

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import interpolate, special
+import scipy
+from scipy import special
 
 from ..density import Density
 from ..errors import InputError
@@ -137,7 +138,7 @@ class Quadrature:
         axis = self.names.index(name)
         mass = np.moveaxis(self._cube, axis, 0).reshape(self.size, -1).sum(axis=1)
         fine = np.linspace(self._axes[axis][0], self._axes[axis][-1], 1000)
-        cumulative = interpolate.CubicSpline(self._axes[axis], mass).antiderivative()(fine)
+        cumulative = scipy.interpolate.CubicSpline(self._axes[axis], mass).antiderivative()(fine)
         positions = self._positions(np.repeat(fine[:, None], len(self.names), axis=1))
         values = _evaluate(self.model, positions)[1][name]
         return values, np.maximum.accumulate(cumulative) / cumulative.max()

@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, optimize
+import scipy
+from scipy import linalg
 
 from ..columns import Block
 from ..hyperparameters import log_normal
@@ -108,5 +109,5 @@ def _best_guess(basis: SineBasis, rows: np.ndarray, spread: float, usual: np.nda
     start = min(starts, key=loss)
     simplex = start + np.vstack([np.zeros(len(start)), -0.5 * np.eye(len(start))])
     options = {"initial_simplex": simplex, "xatol": 0.1, "fatol": 0.3, "maxfev": 200}
-    found = np.exp(optimize.minimize(loss, start, method="Nelder-Mead", options=options).x)
+    found = np.exp(scipy.optimize.minimize(loss, start, method="Nelder-Mead", options=options).x)
     return _Guess(found[0], found[1], found[2:])

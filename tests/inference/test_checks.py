@@ -1,20 +1,19 @@
 """The verdict rejects planted faults, and seldom a correct fit."""
 
-import time
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
 import pytest
 from arviz_stats.base import array_stats
 from numpy.testing import assert_allclose
-from scipy import signal
+from scipy import signal, special
 from simulated import regression, wave
 
 import priorly
 from priorly import GP, Linear
 from priorly.inference import Convergence, Point
 from priorly.inference.checks.convergence import hamiltonian_checks
+from priorly.inference.checks.leave_one_out import smoothed_loo
 from priorly.inference.moves import elliptical, transition
 from priorly.inference.runs import gibbs as gibbs_run
 from priorly.inference.targets.collapsed import CollapsedTarget
@@ -133,12 +132,13 @@ def test_divergences_and_slow_energy_fail():
     assert [check.passed for check in hamiltonian_checks(stats)] == [False, False]
 
 
-@pytest.mark.parametrize("length", [300, 301])
+@pytest.mark.parametrize("length", [10, 23, 100, 300, 301])
 def test_diagnostics_equal_arvizs_own(length):
     rng = np.random.default_rng(0)
     smooth = rng.normal(size=(4, length)).cumsum(axis=1) / 9 + rng.standard_cauchy((4, length))
     draws = {"smooth": smooth, "tied": np.repeat(smooth, 3, axis=1)[:, :length]}
     noise = rng.normal(size=(4, length))
+    draws["apart"] = noise + np.arange(4)[:, None]
     for memory in (-0.9, -0.3, 0.0, 0.3, 0.6, 0.8, 0.9):
         draws[f"memory {memory}"] = signal.lfilter([1], [1, -memory], noise)
     found, values = Convergence.of(draws, {}), np.array(list(draws.values()))
@@ -147,6 +147,7 @@ def test_diagnostics_equal_arvizs_own(length):
     # With an odd length ArviZ takes its quantiles before dropping the middle draw.
     even = np.delete(values, [length // 2] * (length % 2), axis=2)
     assert_allclose(found.ess_tail, array_stats.ess(even, method="tail", prob=(0.05, 0.95)))
+    assert_allclose(hamiltonian_checks({"energy": smooth})[0].value, array_stats.bfmi(smooth).min())
 
 
 @pytest.mark.slow
@@ -163,13 +164,13 @@ def test_false_alarms_are_under_one_in_a_hundred(fits):
     assert alarms < fits / 100
 
 
-def test_judging_slow_chains_on_threads_leaves_warnings_on(monkeypatch):
-    def slow_rfft(*arguments, **options):
-        time.sleep(0.002)  # so that the threads overlap
-        return np.fft.rfft(*arguments, **options)
-
-    monkeypatch.setattr(array_stats, "rfft", slow_rfft)
-    walks = np.random.default_rng(0).normal(size=(4, 1000, 34)).cumsum(axis=1)
-    filters = list(warnings.filters)
-    Convergence.of({"x": walks}, {})
-    assert warnings.filters == filters
+@pytest.mark.parametrize("draws", [25, 200, 1000])
+def test_leave_one_out_equals_arvizs_own(draws):
+    rng = np.random.default_rng(draws)
+    log_densities = -np.geomspace(0.02, 30, 40) * rng.normal(1, 1, (draws, 40)) ** 2
+    values = rng.random(log_densities.shape)
+    log_weights, shapes = array_stats.psislw(log_densities.T, r_eff=1, axis=-1)
+    pointwise, average, pareto_k = smoothed_loo(log_densities, values)
+    assert_allclose(pointwise, special.logsumexp(log_weights + log_densities.T, axis=1), atol=1e-5)
+    assert_allclose(average, np.sum(np.exp(log_weights) * values.T, axis=1), atol=1e-5)
+    assert_allclose(pareto_k, shapes, atol=1e-3)

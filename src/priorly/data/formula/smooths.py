@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.interpolate import CubicSpline
+import scipy
 
 from priorly.models.terms.sine_basis import sines
 
@@ -88,7 +88,10 @@ def _of_unit_roughness(knots: np.ndarray) -> np.ndarray:
 
 def _natural_spline(knots: np.ndarray, values: np.ndarray, at: np.ndarray) -> np.ndarray:
     """Through the values, and along its tangents beyond the outer knots."""
-    spline, inside = CubicSpline(knots, values, bc_type="natural"), np.clip(at, 0, 1)
+    spline, inside = (
+        scipy.interpolate.CubicSpline(knots, values, bc_type="natural"),
+        np.clip(at, 0, 1),
+    )
     columns, beyond = spline(inside), np.flatnonzero(at != inside)
     columns[beyond] += (at - inside)[beyond, None] * spline(inside[beyond], 1)
     return columns

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
-from scipy.interpolate import BSpline
+import scipy
 
 from priorly.models import InputError
 
@@ -136,7 +136,7 @@ class Spline:
 
     def apply(self, x: np.ndarray, state: State) -> np.ndarray:
         knots = np.pad(state, self.degree, mode="edge")
-        return BSpline(knots, np.eye(self.width + 1)[:, 1:], self.degree)(x)
+        return scipy.interpolate.BSpline(knots, np.eye(self.width + 1)[:, 1:], self.degree)(x)
 
 
 def require_count(name: str, value: object, low: int, high: int) -> None:
