@@ -5,6 +5,8 @@ import os
 import subprocess
 import sys
 
+import numpy as np
+import numpyro.distributions as dist
 import pandas as pd
 import pytest
 from distributed import LocalCluster
@@ -13,6 +15,7 @@ from simulated import regression, wave
 
 import priorly
 from priorly import cli
+from priorly.cli.stated import with_references
 
 
 @pytest.fixture
@@ -217,3 +220,65 @@ def test_a_link_trials_and_counts(run, tmp_path):
         assert_allclose(pd.read_csv(io.StringIO(out))["mean"], wanted, rtol=0.02)
     code, _, error = run("fit", "trial.csv", "y ~ x", "--link", "probit")
     assert (code, "link must be 'identity'" in error) == (2, True)
+
+
+@pytest.fixture
+def trial(tmp_path):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"arm": ["drug", "placebo"] * 40, "age": rng.uniform(20, 60, 80)})
+    table["cost"] = np.exp(table.age / 20 + (table.arm == "drug") + rng.normal(size=80))
+    table.to_csv(tmp_path / "trial.csv", index=False)
+    table[:3].assign(age=[30, 95, 40]).to_csv(tmp_path / "patients.csv", index=False)
+    return table
+
+
+def test_priors_references_contrasts_and_the_original_scale(run, trial):
+    options = ("--reference", "arm=placebo", "--prior", "sigma=HalfNormal(2)", "--model", "laplace")
+    options += ("--unpenalized", "age", "--contrast", "arm", "--scale", "original", "--json")
+    code, out, _ = run("fit", "trial.csv", "log(cost) ~ .", *options, "--out", "a.nc")
+    model = priorly.Linear("laplace", sigma=dist.HalfNormal(2.0), unpenalized="age")
+    fit = priorly.fit(model, trial, "log(cost) ~ age + C(arm, reference='placebo')")
+    expected, (found,) = fit.contrast("arm", scale="original"), json.loads(out)["contrasts"]["arm"]
+    assert (code, found["contrast"], json.loads(out)["priors"]) == (0, "drug - placebo", fit.priors)
+    assert found["mean"] == pytest.approx(expected["mean"].item(), rel=0.05)
+
+    _, out, _ = run("contrast", "a.nc", "arm", "--by", "age", "--kind", "ratio", "--json")
+    assert [set(row) > {"contrast", "age"} for row in json.loads(out)["contrast"]] == [True] * 4
+    _, out, err = run("effect", "a.nc", "arm")
+    assert list(pd.read_csv(io.StringIO(out))["arm"]) == ["placebo", "drug"]
+
+    _, out, err = run("predict", "a.nc", "patients.csv", "--scale", "original")
+    assert (out.splitlines()[0], err.count("age is 95 in row 2")) == ("mean,sd,lower,upper", 1)
+    _, out, _ = run("predict", "a.nc", "patients.csv", "--outside")
+    assert list(pd.read_csv(io.StringIO(out))["outside"]) == [False, True, False]
+
+
+def test_concerns_are_shown_and_change_no_exit_code(run, trial):
+    code, out, _ = run("fit", "trial.csv", "cost ~ .", "--json")
+    concerns = json.loads(out)["concerns"]
+    assert (code, bool(concerns)) == (0, True)
+    assert concerns[0] in run("fit", "trial.csv", "cost ~ .")[1]
+
+
+@pytest.mark.parametrize(
+    ("option", "value", "message"),
+    [
+        ("--prior", "sigma", "takes a name and a value"),
+        ("--prior", "sigma=HalfNormal(-1)", "Cannot use"),
+        ("--prior", "sigma=HalfNormal(1 + x)", "plain numbers"),
+        ("--prior", "sigma=print(1)", "the distributions are"),
+        ("--prior", "coef[aeg]=Normal(0, 1)", "coef[age]"),
+        ("--reference", "ward=a", "no category of the formula"),
+        ("--reference", "arm=none", "no row of 'arm' has it"),
+        ("--scale", "original", "Add --contrast"),
+    ],
+)
+def test_bad_priors_and_references_are_bad_input(run, trial, option, value, message):
+    code, _, err = run("fit", "trial.csv", "cost ~ arm + age", option, value)
+    assert (code, message in err) == (2, True), err
+
+
+def test_a_reference_reaches_every_use_of_its_category_and_nothing_else():
+    stated = "C(g, reference='a b')"
+    found = with_references("y ~ C(g) * gx + s(x, by=g) + I(g == 'g') + (g | g:h)", ["g=a b"])
+    assert found == f"y ~ {stated} * gx + s(x, by={stated}) + I(g == 'g') + ({stated} | g:h)"

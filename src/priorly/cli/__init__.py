@@ -8,7 +8,7 @@ from importlib import import_module
 
 import typer
 
-from . import demo, fitting, saved, suggest
+from . import demo, effects, fitting, saved, suggest
 from .output import BAD_INPUT
 
 app = typer.Typer(
@@ -22,6 +22,8 @@ app = typer.Typer(
 for command in (
     demo.demo,
     fitting.fit,
+    effects.contrast,
+    effects.effect,
     saved.predict,
     saved.report,
     saved.compare,

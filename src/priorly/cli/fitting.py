@@ -11,9 +11,12 @@ from .output import (
     Counts,
     Exposure,
     Json,
+    Kind,
     Prob,
+    Scale,
     Trials,
     Weights,
+    captioned,
     echo_json,
     finish,
     fit_facts,
@@ -55,18 +58,54 @@ Sampler = Annotated[
 ]
 Seed = Annotated[int, typer.Option(help="The same seed gives the same draws.")]
 Missing = Annotated[Literal["error", "drop"], typer.Option(help="What to do with incomplete rows.")]
+Priors = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--prior",
+        metavar="NAME=PRIOR",
+        help="For a parameter, such as 'coef[dose]=Normal(0, 2)' or sigma=1.5. Repeatable.",
+    ),
+]
+Unpenalized = Annotated[
+    list[str] | None, typer.Option(metavar="TERM", help="Give this term a flat prior. Repeatable.")
+]
+References = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--reference", metavar="COLUMN=LEVEL", help="A category's reference level. Repeatable."
+    ),
+]
 Report = Annotated[Path | None, typer.Option(help="Write an HTML report here.")]
 
 
 def _model(
-    name: str, family: str, link: str | None, sigma: str | None, approximation: str = "auto"
+    name: str,
+    family: str,
+    link: str | None,
+    sigma: str | None,
+    priors: list[str] | None,
+    unpenalized: list[str] | None,
+    approximation: str = "auto",
 ) -> Any:
+    from .stated import named_priors
+
     likelihood = priorly.likelihoods.LIKELIHOODS[family](link=link)
+    options = {"likelihood": likelihood, "sigma": sigma, "priors": named_priors(priors or ())}
     if name == "gp":
-        return priorly.GP(likelihood=likelihood, sigma=sigma, approximation=approximation)
+        if unpenalized:
+            raise priorly.InputError("--unpenalized is for a linear model's terms. A GP has none.")
+        return priorly.GP(approximation=approximation, **options)
     if approximation != "auto":
         raise priorly.InputError("--approximation needs --model gp.")
-    return priorly.Linear(None if name == "default" else name, likelihood=likelihood, sigma=sigma)
+    return priorly.Linear(
+        None if name == "default" else name, unpenalized=unpenalized or (), **options
+    )
+
+
+def _formula(formula: str, references: list[str] | None) -> str:
+    from .stated import with_references
+
+    return with_references(formula, references or ())
 
 
 def fit(
@@ -79,9 +118,18 @@ def fit(
     compare_map: Annotated[
         bool, typer.Option("--compare-map", help="Show point estimates too.")
     ] = False,
+    contrast: Annotated[
+        list[str] | None,
+        typer.Option(metavar="INPUT", help="Show what this input does to the mean. Repeatable."),
+    ] = None,
+    kind: Kind = "difference",
+    scale: Scale = "model",
     likelihood: Likelihood = "gaussian",
     link: Link = None,
     sigma: Sigma = None,
+    priors: Priors = None,
+    unpenalized: Unpenalized = None,
+    references: References = None,
     approximation: Annotated[
         str, typer.Option(help="For a GP: auto, exact, basis or inducing.")
     ] = "auto",
@@ -106,10 +154,12 @@ def fit(
     """Fit a model, check it, and print its posterior."""
     require_destinations([out, report], [data])
     priorly.models.interval_ends(prob)
+    if not contrast and (kind, scale) != ("difference", "model"):
+        raise priorly.InputError("--kind and --scale describe a contrast. Add --contrast INPUT.")
     result = priorly.fit(
-        _model(model, likelihood, link, sigma, approximation),
+        _model(model, likelihood, link, sigma, priors, unpenalized, approximation),
         data,
-        formula,
+        _formula(formula, references),
         sampler=sampler,
         num_chains=num_chains,
         num_samples=num_samples,
@@ -126,11 +176,16 @@ def fit(
         result.save(out)
     summary = result.summary(prob)
     points = result.compare_map(prob) if compare_map else None
+    contrasts = (result.contrast(x, kind=kind, prob=prob, scale=scale) for x in contrast or ())
     if json:
-        extra = {} if points is None else {"compare_map": records(points)}
+        extra: dict[str, Any] = {} if points is None else {"compare_map": records(points)}
+        if contrast:
+            extra["contrasts"] = {each.attrs["input"]: records(each) for each in contrasts}
         echo_json(fit_facts(result) | {"summary": records(summary)} | extra)
     else:
         typer.echo(repr(summary))
+        for each in contrasts:
+            typer.echo(f"\n{captioned(each)}")
         if points is not None:
             typer.echo(f"\n{point_estimates(points)}")
     if report:
@@ -145,6 +200,9 @@ def samplers(
     likelihood: Likelihood = "gaussian",
     link: Link = None,
     sigma: Sigma = None,
+    priors: Priors = None,
+    unpenalized: Unpenalized = None,
+    references: References = None,
     report: Report = None,
     json: Json = False,
     seed: Seed = 0,
@@ -157,9 +215,9 @@ def samplers(
     """Fit one model with every sampler that applies, and compare their errors and speeds."""
     require_destinations([report], [data])
     table = priorly.compare_samplers(
-        _model(model, likelihood, link, sigma),
+        _model(model, likelihood, link, sigma, priors, unpenalized),
         data,
-        formula,
+        _formula(formula, references),
         report=report,
         seed=seed,
         missing=missing,
@@ -179,6 +237,9 @@ def calibrate(
     likelihood: Likelihood = "gaussian",
     link: Link = None,
     sigma: Sigma = None,
+    priors: Priors = None,
+    unpenalized: Unpenalized = None,
+    references: References = None,
     sampler: Sampler = "auto",
     replicates: int = 300,
     json: Json = False,
@@ -191,9 +252,9 @@ def calibrate(
 ) -> None:
     """Test a sampler by simulation-based calibration, on this table's inputs."""
     found = priorly.calibrate(
-        _model(model, likelihood, link, sigma),
+        _model(model, likelihood, link, sigma, priors, unpenalized),
         data,
-        formula,
+        _formula(formula, references),
         sampler=sampler,
         replicates=replicates,
         seed=seed,

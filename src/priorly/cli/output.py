@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -19,14 +19,39 @@ Exposure = Annotated[
 Trials = Annotated[str | None, typer.Option(metavar="COLUMN", help="What successes are out of.")]
 Counts = Annotated[str | None, typer.Option(metavar="COLUMN", help="How often each row occurred.")]
 Prob = Annotated[float, typer.Option(help="The probability of each interval.")]
+Saved = Annotated[Path, typer.Argument(help="A fit that `priorly fit --out` saved.")]
+Groups = Annotated[
+    str, typer.Option(help="own (each row's level), typical (effects of zero) or average.")
+]
+Scale = Annotated[
+    Literal["model", "original"],
+    typer.Option(help="original undoes a transform of the response, such as log(y)."),
+]
+Kind = Annotated[
+    Literal["difference", "ratio", "odds_ratio"], typer.Option(help="How means are compared.")
+]
+
+
+def flattened(frame: Any) -> Any:
+    """With a named index as its first columns. An input may be called "mean", as a column is."""
+    if not any(frame.index.names):
+        return frame
+    names = list(frame.index.names)
+    for at, name in enumerate(names):
+        names[at] = f"{name} (input)" if name in (*frame.columns, *names[:at]) else name
+    return frame.rename_axis(names).reset_index()
+
+
+def in_full(view: Any) -> str:
+    """A table with its heading and all of its rows, which nobody can scroll to otherwise."""
+    return view.printed(max_rows=None)
 
 
 def records(frame: Any) -> list[dict[str, Any]]:
     """A table's rows with every digit, and null where JSON has no such number."""
     import numpy as np
 
-    frame = frame.reset_index() if frame.index.name else frame
-    frame = frame.replace([np.inf, -np.inf], np.nan)
+    frame = flattened(frame).replace([np.inf, -np.inf], np.nan)
     return frame.astype(object).where(frame.notna(), None).to_dict("records")
 
 
@@ -36,10 +61,11 @@ def echo_json(data: Any) -> None:
 
 def fit_facts(fit: Any) -> dict[str, Any]:
     """The verdict comes first."""
-    verdict = fit.check()
+    verdict, check = fit.check(), fit.shown_check()
     return {
         "passed": verdict.passed,
         "verdict": repr(verdict),
+        "concerns": None if check.unchecked else check.concerns,
         "model": fit.title,
         "response": fit.encoding.response,
         "rows": fit.num_rows,
@@ -56,6 +82,13 @@ def point_estimates(view: Any) -> str:
     table = view.copy()
     table.attrs = {"heading": view.attrs["method"]}
     return f"{table!r}\n{view.attrs['finding']}"
+
+
+def captioned(view: Any) -> str:
+    """A contrast, without the lines about its fit that have been printed already."""
+    table = view.copy()
+    table.attrs = {"heading": view.attrs["caption"]}
+    return in_full(table)
 
 
 def require_destinations(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:

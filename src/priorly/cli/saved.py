@@ -11,8 +11,11 @@ import priorly
 
 from .output import (
     Exposure,
+    Groups,
     Json,
     Prob,
+    Saved,
+    Scale,
     Trials,
     Weights,
     echo_json,
@@ -21,8 +24,6 @@ from .output import (
     records,
     require_destinations,
 )
-
-Saved = Annotated[Path, typer.Argument(help="A fit that `priorly fit --out` saved.")]
 
 
 def _predictions(fit: Any, new: Path, keep: list[str], **options: Any) -> Iterator[Any]:
@@ -52,9 +53,12 @@ def predict(
     ] = None,
     prob: Prob = 0.95,
     component: Annotated[str | None, typer.Option(help="One named term of a GP's kernel.")] = None,
-    groups: Annotated[
-        str, typer.Option(help="own (each row's level), typical (effects of zero) or average.")
-    ] = "own",
+    groups: Groups = "own",
+    scale: Scale = "model",
+    outside: Annotated[
+        bool,
+        typer.Option("--outside", help="Add a column that marks rows beyond the fitted range."),
+    ] = False,
     keep: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="Copy this column, as written.")
     ] = None,
@@ -69,30 +73,37 @@ def predict(
     """
     from priorly.data import write_csv
     from priorly.reports import write_atomically
+    from priorly.results.ranges import Outside
 
     require_destinations([out], [fit, new])
     if json and out:
         raise priorly.InputError("Give --json or --out, not both.")
     result = priorly.load(fit)
     roles = {"weights": weights, "exposure": exposure, "trials": trials}
-    parts = _predictions(
-        result, new, keep or [], prob=prob, of=of, component=component, groups=groups, **roles
-    )
+    options = {"prob": prob, "of": of, "component": component, "groups": groups, "scale": scale}
+    parts = _predictions(result, new, keep or [], outside=outside, **options, **roles)
 
     def write(stream: TextIO) -> None:
+        beyond = Outside()
         for number, part in enumerate(parts):
+            own = Outside(*part.attrs["range"])
             if number == 0:
-                typer.echo(part.about(), err=True)
+                typer.echo(part.about().replace(f"{own}\n" * bool(own.marked), ""), err=True)
             write_csv(part, stream, header=number == 0)
+            beyond = beyond.merge(own)
+        if beyond.marked:
+            typer.echo(beyond, err=True)
 
     def write_file(path: Path) -> None:
         with path.open("w", encoding="utf-8", newline="") as stream:
             write(stream)
 
     if json:
-        echo_json(
-            fit_facts(result) | {"predictions": [row for part in parts for row in records(part)]}
-        )
+        rows, marked = list[dict[str, Any]](), list[int]()
+        for part in parts:
+            marked += [len(rows) + position for position in part.attrs["outside"]]
+            rows += records(part)
+        echo_json(fit_facts(result) | {"outside": marked, "predictions": rows})
     elif out:
         write_atomically(out, write_file, is_long=True)
     else:
@@ -110,7 +121,7 @@ def report(
     out = out or fit.parent / f"{fit.stem}.html"
     require_destinations([out], [fit])
     result = priorly.load(fit)
-    typer.echo(repr(result.check()))
+    typer.echo(f"{result.check()!r}\n{result.shown_check()!r}")
     typer.echo(f"Wrote {result.report(out)}")
     finish(result.check().passed)
 

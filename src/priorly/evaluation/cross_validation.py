@@ -18,11 +18,12 @@ from priorly.data.cells import kind_of
 from priorly.data.dates import as_days
 from priorly.data.read.tables import read_cells, with_numbers
 from priorly.inference import Settings, as_sampler, require_count
-from priorly.models import GP, InputError, Linear, Predictor, numerics
+from priorly.models import GP, InputError, Linear, Predictor, Selection, numerics
 from priorly.models.prediction.by_groups import GroupPredictor
 
 from ..binding import Problem, Roles, encoded, observed, require_roles, require_spec
 from ..progress import progress_bar
+from ..results.expectations import Expectations
 from ..results.fit import Fit
 from ..results.views import View
 
@@ -84,13 +85,15 @@ def _predictors(fit: Fit) -> Iterator[tuple[str, Predictor]]:
     yield "posterior", fit.predictor
 
 
-def _scores(predictor: Predictor, held_out: Rows, prob: float) -> np.ndarray:
-    rows, predictor = observed(held_out), GroupPredictor.around(predictor)
-    found = predictor.predict(rows.X, rows.size, prob, "observation")
-    y, log_density = predictor.likelihood.shown(rows.y), predictor.log_predictive(rows)
-    covered, width = (found.lower <= y) & (y <= found.upper), found.upper - found.lower
+def _scores(expected: Expectations, draws: int, held_out: Rows, prob: float) -> np.ndarray:
+    rows, predictor = observed(held_out), expected.predictor
+    found = expected.predict(Selection(draws, draws, 0), rows.X, rows.size, prob, "observation")
+    y = expected.inverse(predictor.likelihood.shown(rows.y))
+    log_density = predictor.log_predictive(rows) + expected.log_jacobian(rows.y)
+    centre, lower, upper = found.get("median", found["mean"]), found["lower"], found["upper"]
+    covered, width = (lower <= y) & (y <= upper), upper - lower
     counts = np.ones(len(y)) if rows.counts is None else rows.counts
-    return np.array([(y - found.mean) ** 2, log_density, covered, width, counts])
+    return np.array([(y - centre) ** 2, log_density, covered, width, counts])
 
 
 def _averages(scores: np.ndarray) -> list[float]:
@@ -110,6 +113,7 @@ def cross_validate(
     *,
     time: Any = None,
     prob: float = 0.95,
+    scale: str = "model",
     sampler: Any = "auto",
     num_samples: int | None = None,
     seed: int = 0,
@@ -122,6 +126,7 @@ def cross_validate(
     Args:
         groups: a column's name, or values. Each group is held out whole.
         time: a column's name, or values. Each fold is predicted from earlier times alone.
+        scale: "original" scores y where the formula has, say, log(y), so that the two compare.
 
     Levels and transforms are learned from all the inputs. Priors adapt to each training set.
     """
@@ -143,6 +148,7 @@ def cross_validate(
     ):
         table = table.drop(columns=groups)
     encoding, rows = encoded(model, table, formula, missing, **beside)
+    inverse = encoding.inverse(scale)
 
     def rows_at(mask: np.ndarray) -> Rows:
         def part(values: Any) -> Any:
@@ -169,7 +175,8 @@ def cross_validate(
             fit = Fit.of(Problem.on_rows(model, encoding, training), settings)
             failures += [f"Fold {fold + 1}: {fit.check()!r}"] * (not fit.check())
             for name, predictor in _predictors(fit):
-                scores[name].append(_scores(predictor, held_out, prob))
+                expected = Expectations(GroupPredictor.around(predictor), inverse)
+                scores[name].append(_scores(expected, int(np.prod(fit.shape)), held_out, prob))
     joined = {name: np.hstack(parts) for name, parts in scores.items() if parts}
     frame = pd.DataFrame(
         list(map(_averages, joined.values())),
@@ -182,6 +189,8 @@ def cross_validate(
         frame,
         *failures,
         *encoding.notes,
+        f"Scores are for {inverse.name}." * encoding.is_transformed,
+        f"{expected.no_mean}, so rmse is of the median." * bool(expected.no_mean),
         f"{fit.title}; {fit.sampler} sampler. {count:,} held-out rows in {folds} folds; "
         f"{100 * prob:g}% intervals.",
     )

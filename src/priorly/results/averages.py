@@ -48,12 +48,12 @@ class Population:
         weights, subsets = self.weights[chosen], self.subsets[chosen]
         return replace(self, rows=self.rows.at(chosen), weights=weights, subsets=subsets)
 
-    def thinned(self, size: int) -> "Population":
-        """About `size` rows in the order of their subsets, drawn in proportion to their weights."""
-        order = np.argsort(self.subsets, kind="stable") if self.count > 1 else None
+    def thinned(self, size: int, along: np.ndarray | None = None) -> "Population":
+        """About `size` rows in the order of their subsets, drawn in proportion to their weights,
+        and spread evenly `along` a value."""
+        order = np.lexsort((self.subsets,) if along is None else (along, self.subsets))
         if len(self.weights) <= size:
-            return self if order is None else self._at(order)
-        order = np.arange(len(self.weights)) if order is None else order
+            return self if self.count == 1 else self._at(order)
         weights, subsets = self.weights[order], self.subsets[order]
         sizes, totals = np.bincount(subsets), np.bincount(subsets, weights)
         quota = max(size // self.count, 10)
@@ -103,19 +103,16 @@ class Averaging:
         depth = max(int(_DEEP / (each_row * self.selection.num_draws)), 200)
         encoding = self.width * population.rows.X.shape[1] / 8
         wide = population.thinned(max(int(_WIDE / (each_row * _FEW_DRAWS + encoding)), depth))
-        deep = wide.thinned(depth)
-        weights = deep.calibrated()[0]
-        totals = self._totals(deep, weights, self.selection)
-        if deep.share == 1:
-            return totals
-        sampled = self._totals(deep, weights, self._few).mean(axis=1)
-        values, (weights, basis) = self._under_few(wide), wide.calibrated()
+        weights, basis = wide.calibrated()
+        if wide.share == 1 and len(weights) <= depth:
+            return self._totals(wide, weights, self.selection)
+        values = self._under_few(wide)
         means = np.array([np.bincount(wide.subsets, weights * each) for each in values])
-        totals += (means - sampled)[:, None]
-        if wide.share < 1:
-            errors = (values - means[:, wide.subsets]) * weights * np.sqrt(1 - wide.share)
-            totals += self._sampling_errors(errors, wide.subsets, basis)
-        return totals
+        deep = wide.thinned(depth, values[0])
+        weights = deep.calibrated()[0]
+        sampled = self._totals(deep, weights, self._few).mean(axis=1)
+        totals = self._totals(deep, weights, self.selection) + (means - sampled)[:, None]
+        return totals if wide.share == 1 else totals + self._sampling_errors(wide, values, basis)
 
     @property
     def _few(self) -> Selection:
@@ -156,15 +153,22 @@ class Averaging:
         return np.hstack(in_threads(part, self._blocks(population, _FEW_DRAWS)))
 
     def _sampling_errors(
-        self, errors: np.ndarray, subsets: np.ndarray, basis: np.ndarray
+        self, sample: Population, values: np.ndarray, basis: np.ndarray
     ) -> np.ndarray:
-        """Draws of the sum of each subset's `errors`, less what calibration has removed."""
+        """Draws of the error in each subset's mean `values`, which calibration has left to their
+        residuals from a regression on `basis`."""
         rng, found = np.random.default_rng(self.selection.seed), []
-        for rows in np.split(np.arange(len(subsets)), np.flatnonzero(np.diff(subsets)) + 1):
-            own = errors[:, rows]
-            explained = own @ basis[rows]
-            variances, axes = np.linalg.eigh(own @ own.T - explained @ explained.T)
-            white = rng.standard_normal((len(own), self.selection.num_draws))
+        weights, starts = sample.weights / sample.weights.sum(), np.diff(sample.subsets)
+        gram = basis.T * weights @ basis
+        for rows in np.split(np.arange(len(weights)), np.flatnonzero(starts) + 1):
+            own, total = weights[rows], weights[rows].sum()
+            centred = values[:, rows] - (values[:, rows] @ own / total)[:, None]
+            scaled = centred * np.sqrt(own) / total
+            fitted = scaled @ basis[rows]
+            cross = scaled * own @ basis[rows] @ fitted.T
+            cov = scaled * own @ scaled.T - cross - cross.T + fitted @ gram @ fitted.T
+            variances, axes = np.linalg.eigh(cov * (1 - sample.share))
+            white = rng.standard_normal((len(values), self.selection.num_draws))
             white -= white.mean(axis=1, keepdims=True)
             found.append(axes * np.sqrt(np.maximum(variances, 0)) @ white)
         return np.stack(found, axis=-1)

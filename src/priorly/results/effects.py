@@ -1,16 +1,22 @@
 """What the inputs of a fit do to its response, and what its priors say of it."""
 
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, Unpack, cast
 
+import numpy as np
 import pandas as pd
 
 from priorly import reports
-from priorly.models import interval_ends, numerics
+from priorly.inference import require_count
+from priorly.models import InputError, Selection, interval_ends, numerics
+from priorly.models.prediction.by_groups import GroupPredictor
 
+from ..binding import Roles, observed
 from .contrasts import contrast_table
 from .curves import effect_table
 from .expectations import Expectations
+from .populations import in_groups
 from .prediction import OF_GROUPS, Predicts
+from .prior_predictive import prior_predictor
 from .views import View
 
 if TYPE_CHECKING:
@@ -30,7 +36,8 @@ class Effects(Predicts):
         frame.attrs["finding"] = finding
         if expected.no_mean:
             others.append(f"{expected.no_mean}, so these are its medians.")
-        return View.of(frame, self._heading(), finding, *others, f"{100 * prob:g}% intervals.")
+        frame.attrs["caption"] = "\n".join([f"{finding} {100 * prob:g}% intervals.", *others])
+        return View.of(frame, self._heading(), frame.attrs["caption"])
 
     @numerics()
     def contrast(
@@ -98,6 +105,38 @@ class Effects(Predicts):
         frame.attrs |= {"others": others, "subject": subject}
         finding = f"{subject[0].upper()}{subject[1:]} along {name}" + f", {others}" * bool(others)
         return self._view(frame, expected, prob, groups, finding)
+
+    @numerics()
+    def prior_predictive(
+        self,
+        new: Any = None,
+        of: str = "observation",
+        *,
+        num_draws: int = 1000,
+        seed: int = 0,
+        groups: str = "own",
+        scale: str = "model",
+        **roles: Unpack[Roles],
+    ) -> np.ndarray:
+        """As `draws`, from the priors in force and not the posterior: at `new`, or else at `rows`.
+
+        Under Gaussian noise the intercept is flat unless stated, and has no draws. The response at
+        the inputs' means then stays at its observed average.
+        """
+        require_count("num_draws", num_draws, 1)
+        require_count("seed", seed, 0)
+        fit, what = cast("Fit", self), self._what(of, "observation", None)
+        if new is None and any(each is not None for each in self._roles(roles).values()):
+            raise InputError(f"The fitted rows have their own {next(iter(roles))}. Pass new rows.")
+        prior = prior_predictor(fit.model, fit.problem.rows.X, num_draws, seed)
+        expected = Expectations(GroupPredictor.around(prior, groups), self.encoding.inverse(scale))
+        expected.require(what[0], None)
+        if new is None:
+            rows = observed(in_groups(self.encoding, fit.rows, groups))
+        else:
+            rows = observed(self._new_rows(new, what, groups, expected, roles))
+        prior.require_inside(rows.X)
+        return expected.draws(Selection(num_draws, num_draws, seed), rows.X, rows.size, what[0])
 
     def plot_effect(self, name: str, by: str | None = None, prob: float = 0.95) -> "Figure":
         """A figure of `effect`."""

@@ -98,6 +98,18 @@ class Expectations:
             return self.inverse.normal_mean(*self._normal(selection, X, size))
         return self.inverse(self.predictor.draws(selection, X, size, "mean"))
 
+    def draws(
+        self,
+        selection: Selection,
+        X: np.ndarray,
+        size: np.ndarray,
+        of: Target,
+        component: str | None = None,
+    ) -> np.ndarray:
+        if of == "mean":
+            return self.means(selection, X, size)
+        return self.inverse(self.predictor.draws(selection, X, size, of, component))
+
     def exceeding(self, selection: Selection, X: np.ndarray) -> np.ndarray:
         """For an ordered response, the chance of exceeding each level but the last."""
         eta, values = self.predictor.functions(selection, X)

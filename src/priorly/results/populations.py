@@ -71,6 +71,15 @@ def typical_values(encoding: Encoding) -> dict[str, Any]:
     return {name: known.typical for name, known in encoding.inputs.items()}
 
 
+def in_groups(encoding: Encoding, rows: Rows, groups: str) -> Rows:
+    """Without their levels, unless `groups` is "own"."""
+    if groups == "own" or not encoding.groups:
+        return rows
+    X = rows.X.copy()
+    X[:, list(encoding.layout.indexes.values())] = np.nan
+    return replace(rows, X=X)
+
+
 def averaged_rows(
     problem: Problem,
     replaced: list[str],
@@ -121,11 +130,8 @@ def averaged_rows(
     if labels is not None:
         used, subsets = np.unique(subsets, return_inverse=True)
         labels = labels[used].rename(by)
-    indexes = list(encoding.layout.indexes.values())
-    if indexes and groups != "own":
-        rows = replace(rows, X=rows.X.copy())
-        rows.X[:, indexes] = np.nan
-    columns = np.setdiff1d(np.arange(rows.X.shape[1]), indexes)
+    rows = in_groups(encoding, rows, groups)
+    columns = np.setdiff1d(np.arange(rows.X.shape[1]), list(encoding.layout.indexes.values()))
     return Averaged(Population(rows, weights, subsets, columns, share, means), labels, words, notes)
 
 

@@ -179,10 +179,7 @@ class Predicts:
         require_count("seed", seed, 0)
         expected = self._expectations(groups, scale)
         X, _, size, *_ = self._inside(self._new_rows(new, what, groups, expected, roles))
-        selection = Selection(count, self._num_draws(), seed)
-        if what[0] == "mean":
-            return expected.means(selection, X, size)
-        return expected.inverse(expected.predictor.draws(selection, X, size, *what))
+        return expected.draws(Selection(count, self._num_draws(), seed), X, size, *what)
 
     def _num_draws(self) -> int:
         return 4000

@@ -40,8 +40,11 @@ class View(pd.DataFrame):
         return "\n".join(filter(None, self._surroundings()))
 
     def __repr__(self) -> str:
+        return self.printed(max_rows=60)
+
+    def printed(self, max_rows: int | None) -> str:
         above, below = self._surroundings()
-        table = self.to_string(max_rows=60, min_rows=20, float_format=_short, na_rep="")
+        table = self.to_string(max_rows=max_rows, min_rows=20, float_format=_short, na_rep="")
         return "\n".join(filter(None, [above, table, below]))
 
     def _repr_html_(self) -> str:

@@ -135,13 +135,14 @@ class Encoding:
         if scale == "model":
             return Inverse(response.name)
         inverse = Inverse.of(response, self.states)
-        if inverse.steps and (seen := self.audit.extremes.get(inverse.name)):
+        has_root = any(step.kind == "power" for step in inverse.steps)
+        if has_root and (seen := self.audit.extremes.get(inverse.name)):
             ends = np.array([seen.low, seen.high])
             undone = inverse(response.evaluate({inverse.name: ends}, self.states))
-            if seen.low < 0 and not np.allclose(undone, ends, 1e-3, 1e-6 * np.ptp(ends)):
+            if not np.allclose(undone, ends, 1e-3, 1e-6 * np.ptp(ends)):
                 raise InputError(
-                    f"The response {response.name} cannot be undone, because {inverse.name!r} has "
-                    "negative values."
+                    f"The response {response.name} cannot be undone, because it is not one-to-one "
+                    f"over the values of {inverse.name!r}."
                 )
         return inverse
 

@@ -1,0 +1,83 @@
+"""The commands that say what a saved fit's inputs do."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import priorly
+
+from .output import (
+    Groups,
+    Json,
+    Kind,
+    Prob,
+    Saved,
+    Scale,
+    echo_json,
+    finish,
+    fit_facts,
+    flattened,
+    in_full,
+    records,
+)
+
+Name = Annotated[str, typer.Argument(metavar="INPUT", help="A column that the formula uses.")]
+Over = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Average over these rows, not the fitted ones.")
+]
+
+
+def contrast(
+    fit: Saved,
+    name: Name,
+    by: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Give a row for each of its subsets.")
+    ] = None,
+    over: Over = None,
+    kind: Kind = "difference",
+    reference: Annotated[
+        str | None, typer.Option(metavar="LEVEL", help="Compare with this level, not the first.")
+    ] = None,
+    scale: Scale = "model",
+    groups: Groups = "own",
+    prob: Prob = 0.95,
+    json: Json = False,
+) -> None:
+    """Show what changing one input does to the mean response: levels compared, or a slope."""
+    result = priorly.load(fit)
+    table = result.contrast(
+        name, by, over, kind, prob=prob, groups=groups, scale=scale, reference=reference
+    )
+    if json:
+        found = {"finding": table.attrs["finding"], "contrast": records(table)}
+        echo_json(fit_facts(result) | found)
+    else:
+        typer.echo(in_full(table))
+    finish(result.check().passed)
+
+
+def effect(
+    fit: Saved,
+    name: Name,
+    by: Annotated[
+        str | None, typer.Option(metavar="INPUT", help="Give a curve for each of its values.")
+    ] = None,
+    over: Over = None,
+    scale: Scale = "model",
+    groups: Groups = "typical",
+    prob: Prob = 0.95,
+    json: Json = False,
+) -> None:
+    """Print the mean response along one input, as CSV."""
+    from priorly.data import write_csv
+
+    result = priorly.load(fit)
+    table = result.effect(name, by, prob, over=over, groups=groups, scale=scale)
+    if json:
+        echo_json(fit_facts(result) | {"finding": table.attrs["finding"], "effect": records(table)})
+    else:
+        typer.echo(table.about(), err=True)
+        write_csv(flattened(table), sys.stdout)
+    finish(result.check().passed)
