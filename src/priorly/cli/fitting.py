@@ -90,7 +90,11 @@ def _model(
     from .stated import named_priors
 
     likelihood = priorly.likelihoods.LIKELIHOODS[family](link=link)
-    options = {"likelihood": likelihood, "sigma": sigma, "priors": named_priors(priors or ())}
+    options: dict[str, Any] = {
+        "likelihood": likelihood,
+        "sigma": sigma,
+        "priors": named_priors(priors or ()),
+    }
     if name == "gp":
         if unpenalized:
             raise priorly.InputError("--unpenalized is for a linear model's terms. A GP has none.")

@@ -15,7 +15,14 @@ from .expectations import Expectations
 
 # Half a step, as a share of the input's range. A GP's functions may be too rough for a finer one.
 _FINE, _OF_PROCESS, _WIDE = 1e-5, 2e-3, 0.05
-_JUMPS = {np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal}
+_JUMPS: set[np.ufunc] = {
+    np.less,
+    np.less_equal,
+    np.greater,
+    np.greater_equal,
+    np.equal,
+    np.not_equal,
+}
 _JUMPS |= {np.floor, np.ceil, np.floor_divide, np.mod}
 
 

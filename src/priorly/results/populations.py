@@ -58,13 +58,18 @@ def few_values(problem: Problem, name: str) -> np.ndarray | None:
 
 def shown(kind: str, values: np.ndarray) -> pd.Index:
     """Numbers or dates, from how they are held."""
-    return pd.Index(list(map(date_of, values)) if kind == "date" else values)
+    if kind == "date":
+        return pd.Index(list(map(date_of, values)))
+    are_whole = np.all((values == np.round(values)) & (np.abs(values) < 2**53))
+    return pd.Index(values.astype(int) if are_whole else values)
 
 
 def in_words(value: Any) -> str:
     if isinstance(value, pd.Timestamp):
         return str(value.round("s")).removesuffix(" 00:00:00")
-    return value if isinstance(value, str) else f"{value:.6g}"
+    if isinstance(value, str | int | np.integer):
+        return str(value)
+    return f"{value:.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:.6g}"
 
 
 def typical_values(encoding: Encoding) -> dict[str, Any]:

@@ -38,7 +38,7 @@ class _ProcessPrior(Share):
         for draw in range(len(found)):
             values = self._model.completed({k: each[draw] for k, each in self._draws.items()})
             rng, kernel = np.random.default_rng([self.key, draw]), kernel_of(self._model).at(values)
-            waves = sum(prior_functions(rng, kernel, self._origin, 1), [])
+            waves = sum(prior_functions(rng, kernel, self._origin, 1), list[Waves]())
             for rows, block in blocks:
                 own = np.asarray(_function(waves, block))
                 found[draw, rows] = values["mean"] + own[: rows.stop - rows.start]
