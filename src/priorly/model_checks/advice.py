@@ -17,6 +17,9 @@ from priorly.models.priors import PRIORS
 
 from ..binding import Problem
 
+# In a template of code. No literal holds it, since those escape control characters.
+TABLE = "\0"
+
 
 class Advice(NamedTuple):
     words: str
@@ -104,12 +107,16 @@ class Call:
     def of_response(self, template: str) -> "Call":
         return replace(self._on_table(), left=template.format(self.left))
 
+    def has(self, term: str) -> bool:
+        """Whether it stands alone in the formula."""
+        return _bare(term) in map(_bare, _summands(self.right))
+
     def adding(self, term: str, instead_of: str = "") -> "Call":
         """In the place of a term that stands alone in the formula, or else at its end."""
-        call, bare = self._on_table(), instead_of.replace(" ", "").replace("`", "")
+        call = self._on_table()
         parts = _summands(call.right)
         for at, part in enumerate(parts):
-            if bare and part.replace(" ", "").replace("`", "") == bare:
+            if _bare(part) == _bare(instead_of) != "":
                 return replace(call, right=" + ".join([*parts[:at], term, *parts[at + 1 :]]))
         return replace(call, right=term if parts == ["1"] else f"{call.right} + {term}")
 
@@ -137,13 +144,13 @@ class Call:
 
     def numbering_rows(self) -> tuple["Call", str]:
         call, name = self._on_table(), self.fresh("row")
-        call = call.on("{}" + _assigning(name, f"range(len({'X' if self.arrays else 'data'}))"))
+        call = call.on(TABLE + _assigning(name, f"range(len({'X' if self.arrays else 'data'}))"))
         return call, name
 
     def on(self, template: str, **keywords: str) -> "Call":
-        """On a table made from the fitted one, for which `{}` stands."""
+        """On a table made from the fitted one, for which `TABLE` stands."""
         call = self._on_table()
-        data = template.replace("{}", call.data)
+        data = template.replace(TABLE, call.data)
         return replace(call, data=data, keywords=call.keywords | keywords)
 
     def _on_table(self) -> "Call":
@@ -161,6 +168,10 @@ class Call:
 def _assigning(name: str, code: str) -> str:
     is_plain = name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
     return f".assign({name}={code})" if is_plain else f".assign(**{{{literal(name)}: {code}}})"
+
+
+def _bare(term: str) -> str:
+    return term.replace(" ", "").replace("`", "")
 
 
 def _summands(text: str) -> list[str]:

@@ -1,6 +1,7 @@
 """Everything that a check looks at."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +47,8 @@ class Case:
     spare: list[Variable]
     columns: np.ndarray
     span: np.ndarray
+    # Each row's level of a group that the model lacks, and the correlation within it.
+    clusters: tuple[np.ndarray, float] | None = None
 
     @classmethod
     def of(cls, problem: Problem, table: Examined, residuals: Residuals) -> "Case":
@@ -84,6 +87,25 @@ class Case:
         """The call as one to `Linear`, which takes more kinds of term than `GP` does."""
         curved = [x.code for x in self.inputs if not x.is_category and x.distinct > 2]
         return self.call.as_linear(curved, [x.code for x in self.inputs if x.code not in curved])
+
+    @cached_property
+    def leverage(self) -> np.ndarray:
+        return (self.span**2).sum(axis=1)
+
+    def design_effects(self, basis: np.ndarray) -> np.ndarray:
+        """By how much the `clusters` multiply the variance of the scores' sum along each column."""
+        if self.clusters is None:
+            return np.ones(basis.shape[1])
+        levels, correlation = self.clusters
+        sums = np.array([np.sum(np.bincount(levels, each) ** 2) for each in basis.T])
+        return 1 + correlation * (sums - 1)
+
+    def least(self, share: float, effect: float) -> float:
+        """The share of the scores' variance that matters. Rare events say so little a row that a
+        smaller one does too, if it takes an `effect` of this sd on the link's scale."""
+        if not self.residuals.is_discrete:
+            return share
+        return min(share, effect**2 * float(np.mean(self.residuals.slope**2)))
 
     def following(self, pattern: Pattern) -> "Case":
         """As it would roughly be if the model had the pattern, so that its symptoms are gone."""

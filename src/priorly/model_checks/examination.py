@@ -7,11 +7,12 @@ import numpy as np
 from priorly.models import Predictor, Values
 
 from ..binding import Problem, observed
+from .autocorrelation import find_autocorrelation
 from .case import Case
-from .dependence import find_autocorrelation, find_groups
 from .findings import CHECKS, Finding, ModelCheck
+from .groups import find_groups
 from .noise import find_dispersion, find_miscoverage, find_unequal_variance, find_zeros
-from .outliers import find_influence, find_outliers
+from .outliers import find_influence, find_outliers, without_most_influential
 from .priors import find_decisive_prior
 from .residuals import Residuals
 from .response import find_wrong_kind, find_wrong_scale, is_skewed
@@ -33,46 +34,52 @@ def _first_cause(*findings: Finding | None) -> list[Finding]:
     return [each if each is first else each.as_symptom() for each in made]
 
 
+def _is_one_row(case: Case) -> bool:
+    """Whether an influential row is all that is amiss in the mean. It tilts the fit, which leaves
+    a pattern in all the others."""
+    if not _fails(find_influence(case)):
+        return False
+    return not any(map(_fails, find_structure(without_most_influential(case))[0]))
+
+
 def _of_the_mean(case: Case) -> tuple[list[Finding], Case]:
     """What the linear predictor lacks, and the case as it would be with that."""
-    # An omitted group would pass for a bend in any input that is constant within it.
-    groups, grouped = find_groups(case)
-    if _fails(groups):
-        _, straightened = find_structure(case)
-        if not _fails(again := find_groups(straightened)[0]):
-            groups, grouped = again, case
-    structure, case = find_structure(grouped)
-    order, case = find_autocorrelation(case)
-    found = [*structure, *_first_cause(groups, order)]
-    if not any(map(_fails, found)) and _fails(local := find_local_structure(case)):
+    structure, mended = find_structure(case)
+    groups = find_groups(mended)
+    if groups is not None and not groups.finding.passed:
+        # An omitted group would pass for a bend in any input that is constant within it.
+        structure, mended = find_structure(groups.allowed_for(case))
+        mended = groups.taken_out(mended)
+    order, mended = find_autocorrelation(mended)
+    found = [*structure, *_first_cause(groups and groups.finding, order)]
+    if not any(map(_fails, found)) and _fails(local := find_local_structure(mended)):
         found = [each for each in found if each.check != local.check] + [local]
-    return found, case
+    return found, mended
 
 
-def _of_the_noise(case: Case, is_mended: bool) -> list[Finding]:
-    """`is_mended` says that the mean lacks something, which chances of single values ignore."""
+def _of_the_noise(case: Case, lacks_terms: bool) -> list[Finding]:
     dispersion = find_dispersion(case)
     zeros = find_zeros(case, _fails(dispersion) and dispersion.where == "over")
-    influence, outliers = find_influence(case), find_outliers(case)
-    rows = (
-        [influence, outliers]
-        if _fails(influence) and influence.where == outliers.where and case.span.shape[1]
-        else [outliers, influence]
+    outliers, influence = find_outliers(case), find_influence(case)
+    is_alone = _fails(influence) and (
+        influence.where == outliers.where
+        if case.residuals.is_discrete
+        else find_outliers(without_most_influential(case)).passed
     )
-    found = _first_cause(
-        zeros, dispersion, find_unequal_variance(case), *rows, find_miscoverage(case)
-    )
-    if is_mended and case.residuals.is_discrete:
-        return [
-            *_first_cause(dispersion),
-            *(x.as_symptom() for x in found if x.check != "dispersion"),
-        ]
-    return found
+    rows = [influence, outliers] if is_alone else [outliers, influence]
+    others = [find_unequal_variance(case), *rows, find_miscoverage(case)]
+    if lacks_terms and case.residuals.is_discrete:
+        # Only the scores were mended, and these checks read the chances of single values.
+        return [*_first_cause(dispersion), *(x.as_symptom() for x in (zeros, *others) if x)]
+    return _first_cause(zeros, dispersion, *others)
 
 
 def _findings(case: Case, draws: Values) -> list[Finding]:
     kind, prior = find_wrong_kind(case), find_decisive_prior(case, draws)
-    mean, mended = _of_the_mean(case)
+    if _is_one_row(case):
+        mean, mended = _of_the_mean(without_most_influential(case))[0], case
+    else:
+        mean, mended = _of_the_mean(case)
     found = [*mean, *_of_the_noise(mended, any(map(_fails, mean)))]
     if kind.passed or kind.where == "amounts":
         symptoms = [x.check for x in found if _fails(x) and x.check in _SYMPTOMS_OF_SCALE]

@@ -45,7 +45,12 @@ class Finding:
     @classmethod
     def of(cls, check: str, where: str, size: float, limit: float, p_value: float) -> "Finding":
         failed = size >= limit and p_value < FALSE_ALARMS
-        return cls(check, not failed, where, float(size), limit, min(float(p_value), 1.0))
+        return cls(check, not failed, where, float(size), limit, float(np.fmin(p_value, 1.0)))
+
+    @property
+    def rank(self) -> tuple[bool, float]:
+        """For sorting: the largest failure first, and then the nearest to being beyond chance."""
+        return self.passed, self.p_value if self.passed else -self.size
 
     def advising(self, evidence: str, advice: Advice) -> "Finding":
         if self.passed:

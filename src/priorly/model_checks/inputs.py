@@ -40,6 +40,7 @@ class Variable(NamedTuple):
     is_time: bool = False
     # The formula's term for it, if that is more than a straight line.
     curve: str = ""
+    sources: frozenset[str] = frozenset()
 
     def indicators(self) -> np.ndarray:
         """The columns of a category's levels but the first, or the standardised number."""
@@ -104,7 +105,7 @@ def model_inputs(encoding: Encoding, X: np.ndarray) -> list[Variable]:
         for (basis,) in term.terms:
             found[basis.sources] = numeric(basis.arguments[0], X[:, at], term.name)
             at += basis.width or 1
-    return [each for each in found.values() if each.distinct > 1]
+    return [x._replace(sources=frozenset(k)) for k, x in found.items() if x.distinct > 1]
 
 
 def model_groups(encoding: Encoding, X: np.ndarray) -> list[Variable]:

@@ -8,7 +8,7 @@ from scipy import special
 
 from priorly.models.likelihoods import LIKELIHOODS
 
-from .advice import Advice, Call, column, literal
+from .advice import TABLE, Advice, Call, column, literal
 from .case import Case, orthonormal
 from .findings import Finding
 from .inputs import Variable, number
@@ -26,16 +26,17 @@ def _held(residuals: Residuals) -> float:
     return float(np.mean((residuals.through > 0.025) & (residuals.below < 0.975)))
 
 
-def has_fixed_spread(case: Case) -> bool:
-    """Whether it is a model of counts whose mean sets their variance."""
+def _has_counts(case: Case) -> bool:
+    """Of more than one trial, without which there is no spread to judge."""
+    likelihood = case.residuals.likelihood
+    is_binary = likelihood.size_is == "trials" and case.residuals.size.max() <= 1
+    return likelihood.response == "count" and not is_binary
+
+
+def _wider_counts(case: Case) -> Advice:
     likelihood = case.residuals.likelihood
     is_free = any(name in case.problem.model.inferred() for name in likelihood.parameters)
-    is_binary = likelihood.size_is == "trials" and case.residuals.size.max() <= 1
-    return likelihood.response == "count" and not (is_free or is_binary)
-
-
-def wider_counts(case: Case) -> Advice:
-    if case.residuals.likelihood.size_is != "trials":
+    if likelihood.size_is != "trials" and not is_free:
         return case.call.under("negative_binomial").advice()
     call, row = case.linear_call.numbering_rows()
     return call.adding(f"(1 | {row})").advice("try an effect for each row,")
@@ -45,7 +46,7 @@ def _narrower_counts(case: Case) -> Advice:
     call = case.call
     if (trials := case.problem.encoding.role_columns.get("trials")) is not None:
         share = call.under("gaussian").of_response(f"I({{}} / {column(trials)})")
-        return share.on("{}", weights=literal(trials)).advice()
+        return share.on(TABLE, weights=literal(trials)).advice()
     return call.under(
         "ordinal" if 3 <= len(np.unique(case.residuals.y)) <= 10 else "gaussian"
     ).advice()
@@ -53,7 +54,7 @@ def _narrower_counts(case: Case) -> Advice:
 
 def find_dispersion(case: Case) -> Finding | None:
     """Pearson's statistic, with less weight on rows whose counts are too small to show it."""
-    if not has_fixed_spread(case):
+    if not _has_counts(case):
         return None
     own = case.residuals
     variance = np.mean(own.likelihood.variance(own.eta, own.size, own.values), axis=0) + 1e-300
@@ -74,7 +75,7 @@ def find_dispersion(case: Case) -> Finding | None:
         f"The counts are overdispersed, with {ratio:.1f} times as much variance {allowed}, and 95% "
         f"intervals hold {_held(own):.0%} of the rows"
     )
-    return finding.advising(evidence, wider_counts(case))
+    return finding.advising(evidence, _wider_counts(case))
 
 
 def two_parts(case: Case) -> Advice:
@@ -85,11 +86,7 @@ def two_parts(case: Case) -> Advice:
 def find_zeros(case: Case, is_overdispersed: bool) -> Finding | None:
     """Beyond those that overdispersion would explain, if there is any."""
     own = case.residuals
-    if (
-        own.likelihood.response != "count"
-        or own.size.max() <= 1
-        and own.likelihood.size_is == "trials"
-    ):
+    if not _has_counts(case):
         return None
     chances = stated = own.chance_through(0.0)
     if is_overdispersed:
@@ -187,8 +184,10 @@ def find_unequal_variance(case: Case) -> Finding | None:
     return finding.advising(evidence, call.advice())
 
 
-def find_miscoverage(case: Case) -> Finding:
+def find_miscoverage(case: Case) -> Finding | None:
     own = case.residuals
+    if own.is_discrete and not _has_counts(case):
+        return None
     missed = np.mean(np.abs(own.normal) > special.ndtri(0.975))
     misses = missed * own.count
     above, below = (
@@ -206,6 +205,10 @@ def find_miscoverage(case: Case) -> Finding:
         "coverage", "95% intervals", abs(missed - 0.05), _LEAST_MISCOVERAGE, p_value
     )
     evidence = f"The 95% intervals hold {1 - missed:.0%} of the rows"
+    if own.is_discrete:
+        return finding.advising(
+            evidence, (_wider_counts if missed > 0.05 else _narrower_counts)(case)
+        )
     return finding.advising(evidence, _freed(case))
 
 
@@ -219,8 +222,4 @@ def _freed(case: Case) -> Advice:
         call = call if spec.sigma_formula else call.stating(sigma=None)
         call = call.under(likelihood.name) if likelihood.name in LIKELIHOODS else call
         return replace(call, unwritten=()).advice("let the data set the noise, with")
-    if has_fixed_spread(case):
-        return wider_counts(case)
-    if case.residuals.is_discrete:
-        return replace(call, unwritten=()).stating(prior=None).advice("try the default priors,")
     return on_additive_scale(case, call, "student_t").advice()

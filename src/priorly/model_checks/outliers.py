@@ -3,10 +3,11 @@
 import numpy as np
 from scipy import special
 
-from .advice import Advice, literal
+from .advice import TABLE, Advice, literal
 from .case import Case
 from .findings import FALSE_ALARMS, Finding, listed
-from .noise import has_fixed_spread, on_additive_scale, wider_counts
+from .noise import on_additive_scale
+from .structure import score_test
 
 # Of the residuals' sum of squares.
 _LEAST_OUTLYING_SHARE = 0.1
@@ -20,7 +21,7 @@ _NAMED = 5
 def _studentised(case: Case) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each row's residual as if it had been left out, its two-sided p-value, and its leverage."""
     own, span = case.residuals, case.span
-    leverage = np.minimum((span**2).sum(axis=1), 1 - 1e-6)
+    leverage = np.minimum(case.leverage, 1 - 1e-6)
     if own.is_discrete:
         p_values = np.clip(2 * np.minimum(own.through, 1 - own.below).mean(axis=0), 1e-15, 1)
         return -special.ndtri(p_values / 2) * np.sign(own.mean_score), p_values, leverage
@@ -34,34 +35,36 @@ def _studentised(case: Case) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def _labels(case: Case, rows: np.ndarray) -> list:
-    return case.table.index[rows].unique().tolist()
+    table = case.table
+    if table.named_by == "position" and table.places is not None:
+        return table.places[rows].tolist()
+    if table.named_by == "index":
+        return table.index[rows].unique().tolist()
+    return np.unique(case.residuals.likelihood.shown(case.residuals.y[rows])).tolist()
 
 
 def _named(case: Case, rows: np.ndarray) -> str:
     """By the table's own labels, or by their responses where those are lost."""
-    if not case.table.is_labelled:
-        values = case.residuals.likelihood.shown(case.residuals.y[rows[:_NAMED]])
-        return f"{case.response} = {listed([f'{each:.6g}' for each in values])}"
-    return f"index {listed([str(each) for each in _labels(case, rows)[:_NAMED]])}"
+    labels = [f"{x:.6g}" if isinstance(x, float) else str(x) for x in _labels(case, rows)]
+    more = [f"{len(labels) - _NAMED} more"] * (len(labels) > _NAMED)
+    return f"{case.table.named_by or f'{case.response} ='} {listed(labels[:_NAMED] + more)}"
 
 
-def _without(case: Case, rows: np.ndarray) -> Advice:
-    labels, words = _labels(case, rows), "check the data there, and compare with"
-    is_plain = all(isinstance(each, str | int | float) for each in labels)
-    if case.table.is_labelled and is_plain and case.table.has_distinct_labels:
-        kept = f".drop(index={literal(labels)})"
-    elif case.table.is_labelled and case.table.places is not None:
-        kept = f".reset_index(drop=True).drop(index={case.table.places[rows].tolist()})"
+def _advising(case: Case, finding: Finding, evidence: str, rows: np.ndarray) -> Finding:
+    """To leave the rows out. Rows that cannot be told apart from the others raise no concern."""
+    labels, response = literal(_labels(case, rows)), case.problem.encoding.schema.formula.response
+    if case.table.named_by == "index":
+        kept = f"{TABLE}.drop(index={labels})"
+    elif case.table.named_by == "position":
+        kept = f"{TABLE}.reset_index(drop=True).drop(index={labels})"
+    elif response.is_column and case.residuals.likelihood.scores is None:
+        kept = f"{TABLE}[~{TABLE}[{literal(response.name)}].isin({labels})]"
     else:
-        return _robust(case)
-    return case.call.on("{}" + kept).advice(words)
+        return finding
+    return finding.advising(evidence, case.call.on(kept).advice("check the data, and compare with"))
 
 
 def _robust(case: Case) -> Advice:
-    if has_fixed_spread(case):
-        return wider_counts(case)
-    if case.residuals.is_discrete:
-        return case.call.stating(prior='"gaussian"').advice("check the data there, or try")
     return on_additive_scale(case, case.call, "student_t").advice("check the data, or try")
 
 
@@ -80,8 +83,9 @@ def find_outliers(case: Case) -> Finding:
         count = f"{len(rows)} rows are outliers" if len(rows) > 1 else "One row is an outlier"
         reach = "up to " * (len(rows) > 1) + f"{abs(t[order[0]]):.1f}"
         evidence = f"{count}, {reach} sds from the fit ({where})"
-        can_widen = has_fixed_spread(case) or not (own.is_discrete or is_robust)
-        return finding.advising(evidence, _robust(case) if can_widen else _without(case, rows))
+        if own.is_discrete or is_robust:
+            return _advising(case, finding, evidence, rows)
+        return finding.advising(evidence, _robust(case))
     if own.is_discrete or is_robust:
         return finding
     gap = _GEARY - np.mean(
@@ -97,22 +101,32 @@ def find_outliers(case: Case) -> Finding:
     return finding if tails.passed else tails.advising(evidence, _robust(case))
 
 
-def find_influence(case: Case) -> Finding | None:
-    """Cook's distance, for rows that also disagree with the rest by more than chance would."""
-    if case.span.shape[1] < 2:
-        return None
+def _most_influential(case: Case) -> tuple[int, float, float]:
+    """The row, its Cook's distance, and the p-value of its disagreement with the others."""
     t, p_values, leverage = _studentised(case)
     if case.residuals.is_discrete:
         t = t / np.sqrt(1 - leverage)
-        p_values = np.minimum(p_values ** (1 / (1 - np.minimum(leverage, 0.5))), 1)
+        p_values = p_values ** (1 / (1 - np.minimum(leverage, 0.5)))
     odds = np.where(leverage < 0.999, leverage / (1 - leverage), 0) + 1e-300
     # Each row has a share of the false alarms that grows with its leverage.
     adjusted, cook = p_values * odds.sum() / odds, t**2 * odds / case.span.shape[1]
-    rows = np.lexsort((-cook, adjusted >= FALSE_ALARMS))[:1]
-    where, distance = _named(case, rows), cook[rows[0]]
-    finding = Finding.of("influential rows", where, distance, _LEAST_COOK, adjusted[rows[0]])
+    row = int(np.lexsort((-cook, adjusted >= FALSE_ALARMS))[0])
+    return row, cook[row], adjusted[row]
+
+
+def without_most_influential(case: Case) -> Case:
+    alone = np.arange(case.residuals.count) == _most_influential(case)[0]
+    return case.following(score_test(case, 1.0 * alone[:, None]).pattern)
+
+
+def find_influence(case: Case) -> Finding | None:
+    if case.span.shape[1] < 2:
+        return None
+    row, distance, p_value = _most_influential(case)
+    where = _named(case, np.array([row]))
     evidence = (
         f"One influential row ({where}) moves the coefficients by up to "
         f"{np.sqrt(distance * case.span.shape[1]):.1f} standard errors"
     )
-    return finding.advising(evidence, _without(case, rows))
+    finding = Finding.of("influential rows", where, distance, _LEAST_COOK, p_value)
+    return _advising(case, finding, evidence, np.array([row]))

@@ -18,8 +18,8 @@ from .findings import Finding, listed
 
 # The prior's share of a coefficient's precision. One that was stated is meant to have a say.
 _LEAST_SHARE, _LEAST_STATED_SHARE = 0.5, 0.8
-# How many posterior sds it may pull a coefficient from where the data would have it.
-_LEAST_PULL = 2.0
+# The gap between the prior and the data, in sds of their difference.
+_LEAST_CONFLICT = 3.0
 _MOST_DRAWS, _NAMED = 4000, 3
 
 
@@ -34,11 +34,14 @@ def _log_prior(term: Coefficients, draws: Values) -> np.ndarray | None:
     return np.sum(parts, axis=0) if parts else None
 
 
-def _remedy(case: Case, at: int, is_stated: bool) -> tuple[str, Advice]:
+def _remedy(case: Case, at: int, is_stated: bool, is_conflict: bool) -> tuple[str, Advice]:
     call, encoding = case.call, case.problem.encoding
     if is_stated:
         call = replace(call, unwritten=()).stating(prior=None, standardize=None)
         return "", call.advice("if that is not meant, compare with")
+    if is_conflict:
+        freed = call.stating(unpenalized=literal([encoding.terms[at]]))
+        return "", freed.advice()
     X = case.table.rows.X[:, : len(encoding.columns)]
     centred = X - X.mean(axis=0)
     others = np.delete(centred, at, axis=1)
@@ -53,49 +56,54 @@ def _remedy(case: Case, at: int, is_stated: bool) -> tuple[str, Advice]:
     return ", since the data hardly bound it", stated.advice("state what is plausible, as in")
 
 
+def _are_stated(case: Case, term: Coefficients) -> np.ndarray:
+    """For each coefficient, whether the user gave its prior in numbers."""
+    spec = case.problem.spec
+    named = spec.priors if spec else {}
+    is_own = isinstance(spec, Linear) and not getattr(spec.prior, "is_default", True)
+    stated = np.array([f"coef[{name}]" in named for name in case.problem.encoding.columns])
+    for each in term.named:
+        stated[each.rows] = True
+    return stated | is_own | ("coef" in named)
+
+
 def find_decisive_prior(case: Case, draws: Values) -> Finding | None:
-    term, spec = case.problem.model.terms[0], case.problem.spec
+    term, columns = case.problem.model.terms[0], case.problem.encoding.columns
     if not isinstance(term, Coefficients) or not len(term.centre) or len(draws["coef"]) < 100:
         return None
     draws = {name: each[:: -(-len(each) // _MOST_DRAWS)] for name, each in draws.items()}
     if (log_prior := _log_prior(term, draws)) is None or not np.ptp(log_prior):
         return None
-    coef, log_prior = draws["coef"], log_prior - log_prior.mean()
+    coef, log_prior, stated = draws["coef"], log_prior - log_prior.mean(), _are_stated(case, term)
     z = (coef - coef.mean(axis=0)) / np.maximum(coef.std(axis=0), 1e-300)
     z *= np.ptp(coef, axis=0) > 0
     # For a normal posterior, these are the prior's share of the precision, and its pull in sds.
     share, pull = -log_prior @ z**2 / len(z), np.abs(log_prior @ z) / len(z)
     # Their Monte Carlo error, allowing for draws that are worth a quarter of their number.
     error = log_prior.std() * np.sqrt(8 / len(z))
-    is_own = isinstance(spec, Linear) and not getattr(spec.prior, "is_default", True)
-    is_stated = np.full(coef.shape[1], is_own)
-    for each in term.named:
-        is_stated[each.rows] = True
-    is_stated |= [
-        f"coef[{name}]" in (spec.priors if spec else ()) for name in case.problem.encoding.columns
-    ]
-    limits = np.where(is_stated, _LEAST_STATED_SHARE, _LEAST_SHARE)
-    excess = np.maximum(share / limits, pull / _LEAST_PULL)
+    limits, bounded = np.where(stated, _LEAST_STATED_SHARE, _LEAST_SHARE), np.clip(share, 0.1, 0.9)
+    conflict = pull / np.sqrt(bounded * (1 - bounded))
+
+    def judged(at: int, size: float, limit: float, effect: float) -> Finding:
+        p_value = special.ndtr(-effect / error) * len(columns)
+        return Finding.of("prior", f"coef[{columns[at]}]", size, float(limit), p_value)
+
+    everyone = range(len(columns))
+    dominated = [judged(j, share[j], limits[j], share[j]) for j in everyone]
+    contradicted = [judged(j, conflict[j], _LEAST_CONFLICT, pull[j]) for j in everyone]
+    is_conflict = all(each.passed for each in dominated)
+    found = contradicted if is_conflict else dominated
+    if not (failed := [j for j in everyone if not found[j].passed]):
+        return max(dominated, key=lambda each: each.size / each.limit)
     # Of columns that repeat each other, the later is the one to drop.
-    decided = np.flatnonzero(excess >= max(1, 0.8 * excess.max()))
-    at = decided[-1] if len(decided) else int(np.argmax(excess))
-    is_pulled = pull[at] / _LEAST_PULL > share[at] / limits[at]
-    size, limit = (pull[at], _LEAST_PULL) if is_pulled else (share[at], limits[at])
-    names = [
-        f"coef[{case.problem.encoding.columns[j]}]" for j in (decided if len(decided) else [at])
-    ]
-    finding = Finding.of(
-        "prior", names[-1], size, float(limit), special.ndtr(-size / error) * len(share)
+    most = max(found[j].size for j in failed)
+    at = max(j for j in failed if found[j].size >= 0.8 * most)
+    names = [found[j].where for j in failed]
+    subject = listed(names[:_NAMED] + [f"{len(names) - _NAMED} more"] * (len(names) > _NAMED))
+    reason, advice = _remedy(case, at, bool(stated[at]), is_conflict)
+    evidence = (
+        f"The prior decides {subject} against the data, which lie {conflict[at]:.1f} sds from it"
+        if is_conflict
+        else f"The prior decides {subject}, with about {min(round(share[at], 1), 1):.0%} of the say"
     )
-    if finding.passed:
-        return finding
-    reason, advice = _remedy(case, at, bool(is_stated[at]))
-    more = [f"{len(names) - _NAMED} more"] * (len(names) > _NAMED)
-    how = (
-        f"it pulls against the data by at least {size:.0f} sds"
-        if is_pulled
-        else f"it gives about {min(round(size, 1), 1):.0%} of the precision"
-    )
-    return finding.advising(
-        f"The prior decides {listed(names[-_NAMED:] + more)} ({how}){reason}", advice
-    )
+    return found[at].advising(evidence + reason, advice)

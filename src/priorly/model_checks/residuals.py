@@ -94,6 +94,11 @@ class Residuals:
         """Each score's variance over the draws."""
         return self.score.var(axis=0)
 
+    @cached_property
+    def standardised(self) -> np.ndarray:
+        """The scores, with a mean square of 1 under each draw."""
+        return self.score / np.sqrt(np.mean(self.score**2, axis=1, keepdims=True))
+
     def chance_through(self, value: float) -> np.ndarray:
         """For each row, of a response no larger than `value`."""
         y = np.full(self.count, value)

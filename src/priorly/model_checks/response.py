@@ -13,7 +13,7 @@ _CHECK = "kind of response"
 # The share of its predictions that the model may put where no response can be.
 _LEAST_IMPOSSIBLE = 0.02
 _MOST_ORDERED_LEVELS = 7
-_LEAST_GAIN, _LEAST_TOTAL_GAIN = 0.02, 3.0
+_LEAST_GAIN, _LEAST_TOTAL_GAIN = 0.05, 3.0
 _LEAST_SKEW = 0.6
 
 

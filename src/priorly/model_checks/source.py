@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -24,20 +24,17 @@ _MOST_BYTES, _MOST_CONVERTED = 20_000_000, 100_000
 
 
 class Examined(NamedTuple):
-    """Rows to check, with their labels and their columns that the model does not use.
+    """Rows to check, with their columns that the model does not use.
 
-    `places` are their positions in the table, or None if neighbours here may not be so there.
+    `places` are their positions among the fitted rows, or None if neighbours here may not be so
+    there. `index` holds the table's own labels, or positions in it, or neither, as `named_by` says.
     """
 
     rows: Rows
     index: pd.Index
+    named_by: Literal["index", "position", None]
     places: np.ndarray | None
     spare: pd.DataFrame
-    is_labelled: bool
-
-    @property
-    def has_distinct_labels(self) -> bool:
-        return self.index.is_unique or self.places is None
 
 
 def _most_rows(width: int) -> int:
@@ -86,34 +83,39 @@ class Source:
             k: x.iloc[places] if isinstance(x, pd.Series) else np.asarray(x)[places]
             for k, x in given.items()
         }
-        return cls(data.iloc[places], own, places)
+        is_whole = len(places) == len(data)
+        return cls(data.copy(deep=False) if is_whole else data.iloc[places], own, places)
 
     def examined(self, problem: Problem) -> Examined | None:
         """None if its file is no longer the one that was fitted."""
         if isinstance(self.table, Path) and _stamp(self.table) != self.stamp:
             return None
-        chunk, encoding, places = (
-            paired_chunk(self.table, self.given),
-            problem.encoding,
-            self.places,
-        )
+        chunk, encoding = paired_chunk(self.table, self.given), problem.encoding
+        places = self.places
         if places is None:
             places = _runs(len(chunk.frame), max(chunk.frame.shape[1], problem.rows.X.shape[1]))
             chunk = replace(chunk, table=chunk.frame.iloc[places])
         values = check_columns(chunk, encoding.schema, "drop", encoding.known_labels)
         kept = chunk.frame.iloc[values.kept]
         spare = kept.loc[:, ~kept.columns.isin(encoding.schema.columns(self.given))]
-        return Examined(encoding.encode(values), kept.index, places[values.kept], spare, True)
+        places, index = places[values.kept], kept.index
+        # Only text and whole numbers can be written as code, and a label must name one row.
+        is_plain = index.is_unique and index.inferred_type in ("string", "integer")
+        rows = encoding.encode(values)
+        return Examined(rows, index, "index" if is_plain else "position", places, spare)
 
 
 def _held(problem: Problem) -> Examined:
     rows = problem.rows
     is_whole = total_rows(rows) == problem.num_rows
     places = _runs(len(rows.y), rows.X.shape[1])
-    is_labelled = is_whole and not rows.dropped and problem.encoding.formula is None
-    spare = pd.DataFrame(index=range(len(places)))
+    is_in_step = is_whole and not rows.dropped and rows.counts is None
     return Examined(
-        rows.at(places), pd.Index(places), places if is_whole else None, spare, is_labelled
+        rows.at(places),
+        pd.Index(places),
+        "position" if is_in_step else None,
+        places if is_whole else None,
+        pd.DataFrame(index=places),
     )
 
 
@@ -122,17 +124,18 @@ def examined(problem: Problem, source: Source | None) -> Examined:
     found = None if source is None else source.examined(problem)
     if found is None or len(found.index) < min(len(problem.rows.y), 1000):
         found = _held(problem)
-    rows, places = found.rows, found.places
-    chosen = np.arange(len(rows.y))
+    rows, chosen = found.rows, np.arange(len(found.index))
     if rows.counts is not None:
         numbered = Rows(np.empty((len(chosen), 0)), chosen, counts=rows.counts)
-        chosen, places = some_rows(numbered, _most_rows(rows.X.shape[1])).y, None
+        chosen = some_rows(numbered, _most_rows(rows.X.shape[1])).y
+        # A table of frequencies has gathered like rows, so its order and labels say nothing.
+        named_by: Literal["index", None] = "index" if found.named_by == "index" else None
+        found = found._replace(places=None, spare=found.spare.iloc[:, :0], named_by=named_by)
     if rows.trials is not None:
         chosen = chosen[rows.trials[chosen] > 0]
-    return Examined(
-        replace(rows.at(chosen), counts=None),
-        found.index[chosen],
-        None if places is None else places[chosen],
-        found.spare.iloc[chosen],
-        found.is_labelled,
+    return found._replace(
+        rows=replace(rows.at(chosen), counts=None),
+        index=found.index[chosen],
+        places=None if found.places is None else found.places[chosen],
+        spare=found.spare.iloc[chosen],
     )

@@ -11,14 +11,14 @@ from scipy import special
 
 from priorly.inference.approximation.residual_structure import residual_structure
 
-from .advice import Call
+from .advice import Call, column
 from .case import Case, Pattern, orthonormal
 from .findings import Finding, listed
 from .inputs import Variable
 
 # Of the residuals' variance. A response of a few levels says less a row, so less matters.
 _LEAST_SHARE, _LEAST_SHARE_OF_LEVELS = 0.02, 0.01
-_LEAST_LOCAL_SHARE = 0.05
+_LEAST_LOCAL_SHARE, _LEAST_EFFECT = 0.05, 0.3
 _DEGREE = 6
 _MOST_PAIRED, _MOST_PRODUCTS, _MOST_FOUND = 14, 30, 4
 _NEIGHBOUR_INPUTS, _NEIGHBOUR_ROWS = 4, 2000
@@ -66,9 +66,12 @@ def score_test(case: Case, columns: np.ndarray) -> Score:
     left = residuals.mean_score - pattern.explained
     usual = (left @ left + residuals.unsettled.sum()) / (residuals.count - added)
     usual = max(usual, 1.0) if residuals.is_discrete else usual
-    jackknife = (left / np.maximum(1 - (basis**2).sum(axis=1), 1e-6)) ** 2 @ basis**2
-    statistic = np.sum(sums**2 / np.maximum(usual, jackknife))
-    share = max(sums @ sums - added * usual, 0) / (residuals.count * usual + sums @ sums)
+    jackknife = (
+        left / np.maximum(1 - case.leverage - (basis**2).sum(axis=1), 1e-6)
+    ) ** 2 @ basis**2
+    variances = usual * case.design_effects(basis)
+    statistic = np.sum(sums**2 / np.maximum(variances, jackknife))
+    share = max(sums @ sums - np.sum(variances), 0) / (residuals.count * usual + sums @ sums)
     return Score(special.fdtrc(added, free, statistic / added), share, pattern)
 
 
@@ -88,6 +91,8 @@ def _candidates(case: Case) -> Iterator[Candidate]:
 def _curved(call: Call, each: Variable) -> Call:
     if each.curve.startswith("s("):
         return call.adding(f"s({each.code}, k=60)", each.curve * ("by=" not in each.curve))
+    if each.distinct <= 4 and call.has(each.code) and each.code == column(each.name):
+        return call.adding(f"C({each.code})", each.code)
     return call.adding(f"s({each.code})", "" if "gp(" in each.curve else each.curve or each.code)
 
 
@@ -122,7 +127,7 @@ def find_structure(case: Case) -> tuple[list[Finding], Case]:
     candidates = list(_candidates(case))
     looks = {k: sum(x.check == k for x in candidates) for k in ("bends", "interactions")}
     has_levels = case.residuals.likelihood.scores is not None
-    limit = _LEAST_SHARE_OF_LEVELS if has_levels else _LEAST_SHARE
+    limit = case.least(_LEAST_SHARE_OF_LEVELS if has_levels else _LEAST_SHARE, _LEAST_EFFECT)
 
     def judged(each: Candidate, case: Case) -> Finding:
         p_value, share, _ = score_test(case, each.columns())
@@ -133,9 +138,7 @@ def find_structure(case: Case) -> tuple[list[Finding], Case]:
     shares, left = dict.fromkeys(looks, 0.0), 1.0
     for _ in range(_MOST_FOUND):
         results = [(judged(each, case), each) for each in candidates]
-        results.sort(
-            key=lambda pair: (pair[0].passed, pair[0].p_value * pair[0].passed, -pair[0].size)
-        )
+        results.sort(key=lambda pair: pair[0].rank)
         for finding, _ in results:
             if finding.check not in found:
                 worst[finding.check] = next(x for x, _ in results if x.check == finding.check)

@@ -1,0 +1,208 @@
+import json
+import pickle
+from dataclasses import dataclass
+
+import misfits
+import numpy as np
+import numpyro.distributions as dist
+import pandas as pd
+import pytest
+from misfits import PLANTED, RIGHT, USUAL, followed
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import priorly
+from priorly import Linear, likelihoods
+from priorly.binding import Problem
+from priorly.model_checks.advice import Call
+from priorly.model_checks.residuals import cumulative
+from priorly.models import numerics
+from priorly.results import fit as fit_module
+
+
+def made(name, seed=0):
+    scenario = (PLANTED | RIGHT)[name]
+    table = scenario.table(np.random.default_rng(seed))
+    return scenario.fit(table), table
+
+
+def codes(fit):
+    table = fit.check_model().table
+    return table["code"][table["concern"] != ""].to_dict()
+
+
+def slow(*names):
+    return [pytest.param(name, marks=pytest.mark.slow) for name in names]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("autocorrelation of 0.4", "one influential row", "log-normal as Gaussian"),
+        *("interaction of 0.5 sigma", "a repeated input"),
+        *slow("bend of 0.5 sigma", "groups of sd 0.7 sigma", "counts of shape 3"),
+        *slow("sigma fixed at 2/3 of the truth"),
+    ],
+)
+def test_a_planted_misfit_is_found_and_its_advice_removes_it(name):
+    fit, table = made(name)
+    found = codes(fit)
+    assert list(found) == [PLANTED[name].check]
+    [code] = found.values()
+    assert fit.check_model().concerns[0].endswith(code)
+    assert followed(code, table).check_model().concerns == []
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *(
+            name
+            for name, x in PLANTED.items()
+            if x.model.streams and x.formula == USUAL and not x.model.sigma
+        ),
+        *slow("25% extra zeros", "bend of 0.4 log rate"),
+    ],
+)
+def test_each_misfit_is_found_with_a_call_that_binds_to_the_table(name, monkeypatch):
+    fit, table = made(name, seed=1)
+    code = codes(fit)[PLANTED[name].check]
+    monkeypatch.setattr(priorly, "fit", Problem.of)
+    with numerics():
+        assert followed(code, table).num_rows >= len(table) - 1
+
+
+@pytest.mark.parametrize("name", ["gaussian, 200 rows", *slow("poisson, 200 rows", "groups")])
+def test_a_right_model_seldom_raises_a_concern(name):
+    generators = map(np.random.default_rng, range(20))
+    raised = [bool(fit.check_model().concerns) for fit in RIGHT[name].simulated_fits(generators)]
+    assert sum(raised) <= stats.binom.ppf(0.98, 20, 0.05)
+
+
+def test_a_trivial_departure_is_no_concern_however_sure_it_is():
+    scenario = misfits.TRIVIAL["gaussian"]._replace(rows=100_000)
+    found = scenario.fit(scenario.table(np.random.default_rng(0))).check_model()
+    assert found.table.loc["dependence along time", "p_value"] < 1e-6
+    assert repr(found) == "Model: no concerns, in a sample of 20,000 rows."
+
+
+def test_residuals_follow_the_tables_rows_and_least_squares():
+    table = RIGHT["weights"].table(np.random.default_rng(0)).set_axis(np.arange(200)[::-1] + 50)
+    table.loc[60, "x"] = np.nan
+    found = priorly.fit(Linear(), table, USUAL, weights="n", missing="drop").check_model().residuals
+    kept = table.dropna()
+    X = np.column_stack([kept.x, kept["body mass"], pd.get_dummies(kept.arm)]).astype(float)
+    root = np.sqrt(kept.n.to_numpy())
+    fitted = X @ np.linalg.lstsq(X * root[:, None], kept.y * root)[0]
+    errors = (kept.y - fitted) * root
+    assert found.index.equals(kept.index)
+    assert_allclose(found["observed"], kept.y)
+    assert_allclose(found["fitted"], fitted, atol=0.02)
+    assert_allclose(found["residual"], errors / errors.std(ddof=5), atol=0.3)
+
+
+@dataclass(frozen=True)
+class Exponential(likelihoods.Likelihood):
+    name = "exponential"
+
+    def sample(self, rng, eta, size, values):
+        return rng.exponential(np.exp(eta))
+
+
+@pytest.mark.parametrize(
+    ("likelihood", "values", "exact", "tolerance"),
+    [
+        (likelihoods.StudentT(), {"sigma": 2.0, "df": 3.0}, stats.t(3, 0.5, 2).cdf, 1e-9),
+        (likelihoods.Poisson(), {}, stats.poisson(np.exp(0.5)).cdf, 1e-9),
+        (
+            likelihoods.Ordinal(levels=("a", "b", "c")),
+            {"cutpoints": np.array([[[0.0, 1.0]]])},
+            lambda y: stats.logistic(0.5).cdf([-np.inf, 0, 1, np.inf]),
+            1e-9,
+        ),
+        (Exponential(), {}, stats.expon(scale=np.exp(0.5)).cdf, 0.1),
+    ],
+)
+def test_cumulative_chances_are_scipys(likelihood, values, exact, tolerance):
+    y, ones = np.array([-1.0, 0, 1, 2]), np.ones((1, 4))
+    assert_allclose(cumulative(likelihood, ones / 2, y, ones, values)[0], exact(y), atol=tolerance)
+
+
+def test_advice_spells_awkward_names():
+    table = PLANTED["autocorrelation of 0.4"].table(np.random.default_rng(0))
+    names = {"y": "it's {}", "x": 'a "b" \\ c', "date": "visit date"}
+    table = table.rename(columns=names).sample(frac=1, random_state=0)
+    fit = priorly.fit(Linear(), table, """`it's {}` ~ `a "b" \\ c` + `body mass` + arm""")
+    assert "along visit date" in fit.check_model().concerns[0]
+    assert followed(codes(fit)["dependence along time"], table).check_model().concerns == []
+
+
+def test_advice_keeps_the_rest_of_the_model_and_says_what_it_cannot_write():
+    table = misfits.inputs(np.random.default_rng(0), 30).assign(y=2)
+    link = likelihoods.Binomial(link="probit")
+    model = Linear("laplace", likelihood=link, priors={"intercept": dist.Normal()})
+    with numerics():
+        call = Call.of(Problem.of(model, table, "y ~ x + arm", trials="n"))
+    assert call.adding("s(x)", "x").advice() == (
+        "try, adding your own priors again,",
+        'priorly.fit(priorly.Linear("laplace", likelihood=priorly.likelihoods.Binomial('
+        'link="probit")), data, "y ~ s(x) + arm", trials="n")',
+    )
+
+
+def test_advice_for_arrays_makes_a_table_of_them():
+    table = PLANTED["interaction of 0.5 sigma"].table(np.random.default_rng(0))
+    X = np.column_stack([table.x, table["body mass"], table.arm == "b", table.arm == "c"])
+    y = table.y.to_numpy()
+    code = codes(priorly.fit(Linear(), X, y))["interactions"]
+    assert eval(code, {"priorly": priorly, "pd": pd, "X": X, "y": y}).check_model().concerns == []
+
+
+def test_order_and_labels_that_come_from_the_response_are_no_dependence():
+    table = RIGHT["gaussian, 200 rows"].table(np.random.default_rng(0))
+    table["grade"] = pd.qcut(table.y, 6, labels=list("ABCDEF"))
+    for order in (["y"], ["arm", "y"]):
+        assert priorly.fit(Linear(), table.sort_values(order), USUAL).check_model().concerns == []
+
+
+def test_a_file_and_a_saved_fit_raise_the_tables_concerns(tmp_path):
+    fit, table = made("groups of sd 0.7 sigma")
+    table.to_csv(path := tmp_path / "rows.csv", index=False)
+    table["site"] = 0
+    assert "same site" in fit.check_model().concerns[0]
+    read, stale = priorly.fit(Linear(), path, USUAL), priorly.fit(Linear(), path, USUAL)
+    assert codes(read) == codes(fit)
+    path.unlink()
+    assert len(stale.check_model().residuals) == 200
+    loaded = priorly.load(fit.save(tmp_path / "fit.nc"))
+    pd.testing.assert_frame_equal(loaded.check_model().table, fit.check_model().table)
+    bare = priorly.load(fit.save(tmp_path / "bare.nc", rows=False)).check_model()
+    assert repr(bare) == "Model: not checked, since the fit was saved without its rows."
+    assert bare.concerns == []
+    assert bare.table.empty
+
+
+def test_only_printing_checks_the_model_and_compiles_nothing(monkeypatch, compilations):
+    calls, check = [], fit_module.check_model
+    monkeypatch.setattr(fit_module, "check_model", lambda *x: calls.append(1) or check(*x))
+    fit, table = made("two outliers of 8 sigma")
+    views = [fit.summary().round(2).iloc[:2], pd.concat([fit.predict(table[:2])] * 2)]
+    json.dumps(views[0].attrs)
+    assert not calls
+    compilations.clear()
+    for view in (*views, pickle.loads(pickle.dumps(views[0]))):
+        lines = repr(view).splitlines()
+        assert lines[0].startswith("Linear model")
+        assert lines[2].split()[:2] == ["mean", "sd"]
+        assert [x.split()[0] for x in lines[-4:]] == ["Sampler:", "Model:", "-", "Priors:"]
+        assert "2 rows are outliers" in view._repr_html_()
+    assert (calls, compilations) == ([1], [])
+
+
+def test_a_check_that_breaks_does_not_withhold_the_table(monkeypatch):
+    monkeypatch.setattr(fit_module, "check_model", lambda *_: 1 / 0)
+    fit, _ = made("gaussian, 200 rows")
+    assert "coef[x]" in repr(fit)
+    assert "Model: not checked, since check_model() raised ZeroDivisionError" in repr(fit)
+    with pytest.raises(ZeroDivisionError):
+        fit.check_model()
