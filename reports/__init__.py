@@ -10,7 +10,12 @@ from .fit_report import write_report
 from .group_plots import plot_group_effects
 from .marginal_plots import plot_closed_form, plot_point_estimates
 from .point_estimates import gp_comparison, linear_comparison
-from .predictive_plots import plot_calibration, plot_leave_one_out, plot_posterior_predictive
+from .predictive_plots import (
+    plot_calibration,
+    plot_leave_one_out,
+    plot_posterior_predictive,
+    plot_residuals,
+)
 from .sampler_report import plot_samplers, write_sampler_report
 from .sensitivity import plot_prior_sensitivity, prior_sensitivity
 
@@ -31,6 +36,7 @@ __all__ = [
     "plot_prior_sensitivity",
     "plot_ranks",
     "plot_relevance",
+    "plot_residuals",
     "plot_samplers",
     "plot_trace",
     "prior_sensitivity",

@@ -1,37 +1,73 @@
 """The first half of a fit's report: what it found, and whether the model suits the data."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
-
-import numpy as np
-
-from priorly.models import InputError
 
 from . import effect_plots, group_plots, predictive_plots
-from .fitted import Fitted
+from .contrasts import contrast_rows, curved_inputs, most_relevant, partners
+from .fitted import Fitted, with_few_draws
 from .intervals import Intervals
-from .page import Block, Picture, Text
+from .page import Banner, Block, Facts, Picture, Points, Text
+from .scores import held_out_scores
+
+Section = Callable[[Fitted], Iterator[Block]]
+
+
+def model_banner(fit: Fitted) -> Banner:
+    check = fit.shown_check()
+    status = "untested" if check.unchecked else "concerned" if check.concerns else "passed"
+    return Banner(status, check.headline)  # type: ignore[arg-type]
+
+
+def _has_only_curves(fit: Fitted) -> bool:
+    return len(curved_inputs(fit)) == len(fit.encoding.inputs)
 
 
 def _effects(fit: Fitted) -> Iterator[Block]:
-    if len(fit.encoding.inputs) + len(fit.encoding.groups) > 1:
-        with suppress(InputError):
-            yield Intervals.of("Relevance", effect_plots.relevance_rows(fit))
+    if not fit.encoding.inputs:
+        groups = ", and each group's departure from it under Groups" * bool(fit.encoding.groups)
+        yield Text(f"The model has no inputs. Its overall level is under Parameters{groups}.")
+    elif _has_only_curves(fit):
+        yield from _curves(fit)
+    else:
+        forest, notes = contrast_rows(fit)
+        if forest is not None:
+            yield Intervals.of("Average effects", forest)
+        if curved := curved_inputs(fit):
+            more = f" and {len(curved) - 6} more" * (len(curved) > 6)
+            notes.append(
+                f"One number cannot give a bend: see Curves for {', '.join(curved[:6])}{more}."
+            )
+        yield from map(Text, notes)
 
 
 def _prediction(fit: Fitted) -> Iterator[Block]:
-    held = [np.mean(np.abs(fit.loo().pit - 0.5) <= prob / 2) for prob in (0.5, 0.8, 0.95)]
-    yield Text(
-        "With each row left out in turn, the 50%, 80% and 95% intervals hold "
-        "{:.0%}, {:.0%} and {:.0%} of the rows.".format(*held)
-    )
+    scores = held_out_scores(fit)
+    own_group = ", those of its own group included" * bool(fit.encoding.groups)
+    yield Text(f"Each row's {fit.encoding.response} is predicted from the other rows{own_group}.")
+    yield Facts(scores)
     yield Text(f"{fit.loo()!r} Among models of the same rows and response, higher is better.")
 
 
+def _concerns(fit: Fitted) -> Iterator[Block]:
+    check = fit.shown_check()
+    if raised := [each for each in check.findings if each.concern]:
+        yield Points([(each.concern.removesuffix(each.code), each.code) for each in raised])
+    elif check.unchecked:
+        yield Text(check.headline)
+    else:
+        yield Text(
+            f"The model raises no concern. The checks were on {', '.join(check.table.index)}."
+        )
+    yield from (Text(each) for each in fit.notes if each not in fit.model.likelihood.notes())
+
+
 def _residuals(fit: Fitted) -> Iterator[Block]:
+    if len(fit.shown_check().residuals):
+        yield Picture.of("Residuals", predictive_plots.plot_residuals(fit))
     yield Picture.of("Posterior predictive check", predictive_plots.plot_posterior_predictive(fit))
     yield Picture.of("Calibration", predictive_plots.plot_calibration(fit))
-    yield Picture.of("Row by row", predictive_plots.plot_leave_one_out(fit))
+    if fit.loo().unreliable_rows:
+        yield Picture.of("Row by row", predictive_plots.plot_leave_one_out(fit))
 
 
 def _groups(fit: Fitted) -> Iterator[Block]:
@@ -42,16 +78,43 @@ def _groups(fit: Fitted) -> Iterator[Block]:
             yield Intervals.of(f"Effects of {name}{which}", forest)
 
 
+def _drawn_inputs(fit: Fitted) -> list[str]:
+    """Those that bend, or a lone number, whose line is drawn through its rows."""
+    inputs = fit.encoding.inputs
+    is_lone = len(inputs) == 1 and next(iter(inputs.values())).kind != "category"
+    return list(inputs) if is_lone else curved_inputs(fit)
+
+
 def _curves(fit: Fitted) -> Iterator[Block]:
-    yield Picture.of("The fitted function", effect_plots.plot_effects(fit))
+    inputs, every, sketch = fit.encoding.inputs, _drawn_inputs(fit), with_few_draws(fit)
+    names = most_relevant(fit, every, effect_plots.MAX_EFFECTS)
+    by = {
+        x: other for x in names for other in partners(fit, x) if 0 < len(inputs[other].levels) <= 6
+    }
+    if alone := [name for name in names if name not in by]:
+        yield Picture.of("The fitted function", effect_plots.plot_effects(sketch, alone))
+    for name, other in by.items():
+        yield Picture.of(f"{name}, by {other}", effect_plots.plot_effect(sketch, name, other))
+    if len(names) < len(every):
+        yield Text(
+            f"Of {len(every)} curves, these are the first and the others that matter most. "
+            "fit.plot_effect(name) draws any one."
+        )
 
 
-def sections(fit: Fitted) -> dict[str, Callable[[Fitted], Iterator[Block]]]:
+def _relevance(fit: Fitted) -> Iterator[Block]:
+    yield Intervals.of("Relevance", effect_plots.relevance_rows(fit))
+
+
+def sections(fit: Fitted) -> dict[str, Section]:
+    inputs, groups = fit.encoding.inputs, fit.encoding.groups
     every = {
-        "Effects": _effects if fit.encoding.inputs else None,
+        "Effects": _effects,
         "How well it predicts": _prediction,
+        "Concerns and notes": _concerns,
         "Residuals": _residuals,
-        "Groups": _groups if fit.encoding.groups else None,
-        "Curves": _curves if fit.encoding.inputs else None,
+        "Groups": _groups if groups else None,
+        "Curves": _curves if _drawn_inputs(fit) and not _has_only_curves(fit) else None,
+        "Which inputs matter": _relevance if len(inputs) + len(groups) > 1 else None,
     }
     return {title: section for title, section in every.items() if section}

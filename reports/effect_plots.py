@@ -65,8 +65,8 @@ def _draw_rows(axes: "Axes", fit: Fitted, name: str) -> None:
     axes.plot(x, y[some], ".", color=INK, alpha=0.5, markersize=4, zorder=1)
 
 
-def _draw_effect(axes: "Axes", fit: Fitted, name: str, by: str | None, prob: float) -> None:
-    frame, response = fit.effect(name, by, prob), canvas.response_label(fit)
+def _draw_effect(axes: "Axes", fit: Fitted, frame: pd.DataFrame, name: str, by: str | None) -> None:
+    response = canvas.response_label(fit)
     groups = list(frame.groupby(level=1, sort=False)) if by else [("", frame)]
     kind, handles = fit.encoding.inputs[name].kind, []
     for index, (_, group) in enumerate(groups):
@@ -95,10 +95,22 @@ def _draw_effect(axes: "Axes", fit: Fitted, name: str, by: str | None, prob: flo
         axes.legend(handles, labels, title=literal(by), frameon=False, loc=(1.01, 0))
 
 
+def _other_inputs(frames: list[pd.DataFrame]) -> str:
+    """What became of them, to follow "as one input varies"."""
+    held = {name: value for each in frames for name, value in each.attrs["held"].items()}
+    if not held:
+        return f", {frames[0].attrs['others']}" * bool(frames[0].attrs["others"])
+    values = ", ".join(f"{name} = {value}" for name, value in held.items())
+    return " and the others stay typical" + f" ({values})" * (len(held) <= 6)
+
+
 def _effects(fit: Fitted, names: list[str], by: str | None, prob: float, note: str) -> "Plot":
+    frames = {name: fit.effect(name, by, prob) for name in names}
     caption = (
-        f"The mean response with its {100 * prob:g}% interval, as one input varies and any others "
-        f"stay at typical values; single observations scatter more widely than this.{note}"
+        f"This is {frames[names[0]].attrs['subject']} with its {100 * prob:g}% interval, as one "
+        f"input varies{_other_inputs(list(frames.values()))}"
+        f"{', in the typical group' * bool(fit.encoding.groups)}; single observations scatter more "
+        f"widely.{note}"
     )
     levels = [fit.encoding.inputs[name].levels[:MAX_BARS] for name in names]
     height = max(2.9 if len(names) == 1 else 2.0, *map(canvas.rows_height, levels))
@@ -107,7 +119,7 @@ def _effects(fit: Fitted, names: list[str], by: str | None, prob: float, note: s
     alone = not by and not any(levels)
     figure, panels = canvas.new_plot(fit, caption, height, len(names), columns, comes_apart=alone)
     for name, axes in zip(names, panels, strict=True):
-        _draw_effect(axes, fit, name, by, prob)
+        _draw_effect(axes, fit, frames[name], name, by)
         axes.set_label(name if literal(name) != name else "")
     return figure
 

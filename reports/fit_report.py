@@ -1,6 +1,6 @@
 """What the report on one fit says, section by section."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from os import PathLike
 from pathlib import Path
@@ -11,12 +11,11 @@ import pandas as pd
 from priorly.models import InputError
 
 from . import answers, chain_plots, effect_plots, marginal_plots
+from .answers import Section
 from .fitted import Fitted, remembering
 from .intervals import Intervals
 from .page import OPEN_ROWS, Block, Facts, Page, Picture, Table, Text, versions, write_page
 from .sensitivity import THRESHOLD, prior_sensitivity
-
-Section = Callable[[Fitted], Iterator[Block]]
 
 
 def _panels(fit: Fitted) -> int:
@@ -34,6 +33,7 @@ def _parameter_table(frame: pd.DataFrame) -> Iterator[Block]:
 
 
 def _parameters(fit: Fitted) -> Iterator[Block]:
+    yield from map(Text, fit.model.likelihood.notes())
     yield from _parameter_table(fit.summary().drop(columns="median"))
     if len(fit.encoding.columns) > 1:
         # A fit that was saved without its data may have no sds to scale these by.
@@ -49,7 +49,6 @@ def _is_shrunk(fit: Fitted) -> bool:
 
 def _priors(fit: Fitted) -> Iterator[Block]:
     yield Facts(fit.priors)
-    yield from map(Text, fit.notes)
     sensitivity = prior_sensitivity(fit)
     moved = sensitivity[sensitivity > THRESHOLD]
     finding = (
@@ -135,7 +134,7 @@ def _sections(fit: Fitted) -> dict[str, Section]:
     """What a colleague asks comes first, and how it was worked out comes last."""
     return answers.sections(fit) | {
         "Parameters": _parameters,
-        "Priors and notes": _priors,
+        "Priors": _priors,
         "MAP beside the posterior": _point_estimates,
         "Sampler": _sampler,
         "Versions and seed": _provenance,
@@ -154,11 +153,12 @@ def _page(fit: Fitted) -> Page:
     verdict = fit.check()
     return Page(
         status="untested" if not verdict.checks else "passed" if verdict.passed else "failed",
-        verdict=verdict.headline,
+        verdict=f"Sampler: {verdict.headline}",
         problems=verdict.problems,
         title=fit.title,
         subtitle=f"{fit.encoding.formula or fit.encoding.response}, on {fit.num_rows:,} rows.",
         findings=(),
+        model=answers.model_banner(fit),
         sections={title: as_far_as_it_goes(each, fit) for title, each in _sections(fit).items()},
     )
 

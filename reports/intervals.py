@@ -73,7 +73,7 @@ class Intervals:
             at = tuple(map(percent, row)) if np.isfinite(row).all() else ()
             bars.append(Bar(str(name), detail, mean, f"{lower} to {upper}", at))
         marks = (
-            x for x in MaxNLocator(4, steps=[1, 2, 5]).tick_values(low, high) if low < x < high
+            x for x in MaxNLocator(5, steps=[1, 2, 5]).tick_values(low, high) if 3 < percent(x) < 97
         )
         ticks = {f"{x:z,.8g}".replace("-", "−"): percent(x) for x in marks}
         return cls(title, caption, unit, bars, ticks, percent(0.0))

@@ -117,8 +117,10 @@ class Table:
 
 @dataclass(frozen=True)
 class Points:
+    """Each is a sentence, and the code that ends it."""
+
     kind: ClassVar[str] = "points"
-    points: Sequence[str]
+    points: Sequence[tuple[str, str]]
 
 
 Block = Text | Facts | Points | Picture | Intervals | Table

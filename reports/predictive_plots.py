@@ -1,18 +1,63 @@
-"""Whether the model describes the data: simulations, calibration and leave-one-out."""
+"""Whether the model describes the data: residuals, simulations, calibration and leave-one-out."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import special
 
+from priorly.models import InputError
+
 from . import canvas
-from .canvas import FAILED, INK, MUTED, PALE, POSTERIOR
+from .canvas import ACCENT, FAILED, INK, MUTED, PALE, POSTERIOR
 from .fitted import Fitted
 
 if TYPE_CHECKING:
     from .figure import Plot
 
 MAX_COUNT_BARS = 15
+
+
+def _with_extremes(values: np.ndarray) -> np.ndarray:
+    """Which rows to draw: thinning must not hide those with the largest `values`."""
+    shown = np.zeros(len(values), dtype=bool)
+    shown[canvas.thinned(len(values))] = True
+    shown[np.argsort(-values)[:50]] = True
+    return shown
+
+
+def plot_residuals(fit: Fitted) -> "Plot":
+    """The quantile residuals of `fit.check_model()`, against the fitted mean and the normal."""
+    check = fit.shown_check()
+    if check.residuals.empty:
+        raise InputError(check.headline)
+    fitted, residual = check.residuals.sort_values("fitted")[["fitted", "residual"]].to_numpy().T
+    caption = (
+        "Each dot is a row's quantile residual, which is standard normal under any likelihood that "
+        "is right. Against the fitted mean, they should form an even band whose orange average "
+        "stays near zero; against the normal, they should follow the line."
+    )
+    figure, (band, normal) = canvas.new_plot(fit, caption, 2.6, 2, 2, comes_apart=True)
+    shown = _with_extremes(np.abs(residual))
+    if not shown.all():
+        figure.caption += f" It shows {shown.sum():,} rows, with the worst among them."
+    dots: dict[str, Any] = {"color": POSTERIOR, "alpha": 0.5, "markersize": 5, "markeredgewidth": 0}
+    band.axhline(0, color=MUTED, linewidth=1)
+    band.plot(fitted[shown], residual[shown], ".", **dots)
+    # Equal fitted values share a bin, so that the rows' order cannot make a trend.
+    edges = np.quantile(fitted, np.linspace(0, 1, np.clip(len(fitted) // 25, 2, 10) + 1)[1:-1])
+    bins = np.unique(np.searchsorted(edges, fitted), return_inverse=True)[1]
+    averages = [np.bincount(bins, each) / np.bincount(bins) for each in (fitted, residual)]
+    band.plot(*averages, ".-", color=ACCENT)
+    if not fit.model.likelihood.is_additive and canvas.spans_decades(fitted):
+        canvas.use_log_scale(band, "x")
+    band.set(xlabel="fitted mean", ylabel="residual")
+    ordered = np.sort(residual)
+    scores = special.ndtri((np.arange(len(ordered)) + 0.5) / len(ordered))
+    shown = _with_extremes(np.abs(scores))
+    normal.plot(scores[[0, -1]], scores[[0, -1]], color=MUTED, linewidth=1)
+    normal.plot(scores[shown], ordered[shown], ".", **dots)
+    normal.set(xlabel="normal quantile", ylabel="residual")
+    return figure
 
 
 def plot_posterior_predictive(fit: Fitted) -> "Plot":
@@ -98,10 +143,7 @@ def plot_leave_one_out(fit: Fitted) -> "Plot":
         "the rest is an outlier or a mistake in the data."
     )
     figure, [axes] = canvas.new_plot(fit, caption, 2.6, comes_apart=True)
-    # Thinning must not hide the rows that the plot is for.
-    shown = np.zeros(len(y), dtype=bool)
-    shown[canvas.thinned(len(y))] = True
-    shown[np.argsort(loo.pointwise)[:50]] = True
+    shown = _with_extremes(-loo.pointwise)
     axes.plot(y[shown], loo.pointwise[shown], ".", color=POSTERIOR, alpha=0.6)
     if count := min(loo.unreliable_rows, canvas.MAX_POINTS):
         doubtful = np.argsort(-loo.pareto_k)[:count]

@@ -190,6 +190,7 @@ def test_a_file_of_every_released_format_opens_whole(path, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("path", sorted(SAVED.glob("*.nc")), ids=lambda path: path.stem)
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_a_file_of_every_released_format_reports(path, tmp_path):
     page = priorly.load(path).report(tmp_path / "report.html").read_text()
     assert "Leave-one-out log density" in page

@@ -11,6 +11,8 @@ import pytest
 
 import priorly
 
+NUMBERS = r"<strong>(.*?)</strong> <small>\((.*?) to (.*?)\)"
+
 
 @dataclass
 class Report:
@@ -37,10 +39,14 @@ class Report:
         found = {}
         for figure in re.findall(r'<figure class="intervals">.*?</figure>', self.html, re.DOTALL):
             title = _plain(re.search(r"<strong>(.*?)\.</strong>", figure)[1])
-            rows = re.findall(
-                r'"row">(.*?)</th>.*?<strong>(.*?)</strong> <small>\((.*?) to (.*?)\)', figure, re.S
+            rows = (
+                (re.search(r'"row">(.*?)</th>', row)[1], re.search(NUMBERS, row))
+                for row in figure.split("<tr")[1:-1]
             )
-            found[title] = {_plain(name): [_number(x) for x in numbers] for name, *numbers in rows}
+            found[title] = {
+                _plain(name): numbers and [_number(x) for x in numbers.groups()]
+                for name, numbers in rows
+            }
         return found
 
 

@@ -18,7 +18,7 @@ ALWAYS = {
     "Ranks",
     "Posterior predictive check",
     "Calibration",
-    "Row by row",
+    "Residuals",
 }
 FUNCTION, POINTS = "The fitted function", "Points and posteriors"
 EXACT = "Draws and the exact posterior"
@@ -29,17 +29,18 @@ def report(ridge, written):
     return written(ridge.report)
 
 
-def test_the_verdict_comes_first_and_then_what_changed(ridge, report):
+def test_the_answers_come_before_how_they_were_found(ridge, report):
     said = ridge.compare_map().attrs
-    assert report.text.startswith(ridge.check().headline)
-    parts = [repr(ridge.loo()), ridge.priors["coef"], said["finding"], said["method"], "seed 7"]
+    assert report.text.startswith(f"Sampler: {ridge.check().headline} Model: no concerns.")
+    parts = ["Average effects.", "Typical error", "raises no concern", "quantile residual"]
+    parts += [ridge.priors["coef"], said["finding"], said["method"], "Traces.", "seed 7"]
     positions = [report.text.index(part) for part in parts]
     assert positions == sorted(positions)
     assert f"matplotlib {matplotlib.__version__}" in report.text
 
 
 def test_every_plot_is_there_with_a_sentence(report):
-    assert set(report.pictures) == ALWAYS | {FUNCTION, POINTS, EXACT}
+    assert set(report.pictures) == ALWAYS | {POINTS, EXACT}
     assert len(re.findall(r"</strong> [^<]{60,}\.</figcaption>", report.html)) == 10
 
 
@@ -62,7 +63,7 @@ def test_awkward_names_are_text(report):
     for name in ("<b>x", "$a$", "温度"):
         assert f"coef[{name}]" in report.text
         assert name in report.intervals["Relevance"]
-    assert "$\\high{$" in report.pictures[FUNCTION]
+    assert "kind: _low against $\\high{$" in report.intervals["Average effects"]
 
 
 def test_a_failed_fit_says_so_first_and_no_setting_changes(failed, written):
@@ -71,12 +72,14 @@ def test_a_failed_fit_says_so_first_and_no_setting_changes(failed, written):
         report = written(failed.report)
         assert dict.items(matplotlib.rcParams) == dict.items(before)
     assert pyplot.get_fignums() == figures
-    assert report.text.startswith(" ".join([failed.check().headline, *failed.check().problems]))
+    assert report.text.startswith(
+        " ".join(["Sampler:", failed.check().headline, *failed.check().problems])
+    )
     assert "<title>FAILED" in report.html
     assert "1 chain of 40 draws" in report.text
     assert "Score identities:" in report.text
     assert "needs at least 100 draws" in report.text
-    assert set(report.pictures) == ALWAYS | {FUNCTION, POINTS, "Energy"}
+    assert set(report.pictures) - {"Row by row"} == ALWAYS | {FUNCTION, POINTS, "Energy"}
     assert "温度" in report.pictures[FUNCTION]
 
 
@@ -142,8 +145,8 @@ def test_every_model_has_a_report(written, case):
     model, formula, options, pictures, phrase = CASES[case]
     fit = quietly(model, curve(), formula, **options)
     report = written(fit.report)
-    assert report.text.startswith(fit.check().headline)
-    assert set(report.pictures) - {"Energy"} == ALWAYS | pictures
+    assert report.text.startswith(f"Sampler: {fit.check().headline}")
+    assert set(report.pictures) - {"Energy", "Row by row"} == ALWAYS | pictures
     assert phrase in report.text
 
 
@@ -156,7 +159,7 @@ def test_a_loaded_fit_with_a_described_prior_says_what_it_lacks(written, tmp_pat
     fit = quietly(GP(sigma=HomeMade(-1.0, 1.0)), curve(), "y ~ x", **SHORT)
     report = written(priorly.load(fit.save(tmp_path / "fit.nc")).report)
     assert "only describes the prior on sigma" in report.text
-    assert set(report.pictures) - {"Energy"} == ALWAYS | {FUNCTION}
+    assert set(report.pictures) - {"Energy", "Row by row"} == ALWAYS | {FUNCTION}
 
 
 @pytest.mark.slow
@@ -168,7 +171,8 @@ def test_five_hundred_coefficients_stay_small(written):
     assert len(report.html.encode()) < 2e6
     assert "25 of 500 that are largest" in report.text
     assert strongest in report.intervals["Coefficients"]
-    assert f"coef[{strongest}]" in report.html.partition("<details>")[0].partition("<table>")[2]
+    assert f"coef[{strongest}]" in report.html.partition("<details>")[0].partition("<thead>")[2]
+    assert f"{strongest}: per unit" in report.intervals["Average effects"]
     assert all(f"coef[{name}]" in report.html for name in fit.encoding.columns)
 
 

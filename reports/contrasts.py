@@ -1,0 +1,187 @@
+"""Every input's effect on the response, as rows on one axis."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from priorly.models import InputError
+
+from .canvas import MAX_BARS
+from .fitted import Fitted
+from .intervals import Forest
+
+MAX_INPUTS, MAX_OF_PROCESS, MAX_LEVELS, MAX_INTERACTIONS = 10, 4, 15, 3
+_ENDS = ["mean", "lower", "upper"]
+
+
+def curved_inputs(fit: Fitted) -> list[str]:
+    """The numbers and dates whose effect may rise and fall, so that one slope would mislead."""
+    encoding = fit.encoding
+    numbers = [name for name, known in encoding.inputs.items() if known.kind != "category"]
+    if encoding.schema.model == "gp":
+        return [name for name in numbers if not _has_two_values(fit, name)]
+    blocks = [block for block in encoding.blocks if block.kind in ("smooth", "process")]
+    return [
+        name
+        for name in numbers
+        if encoding.sources.count((name,)) > 1 or any(name in block.sources for block in blocks)
+    ]
+
+
+def _has_two_values(fit: Fitted, name: str) -> bool:
+    known, columns = fit.encoding.inputs[name], fit.encoding.columns
+    if not fit.has_rows or name not in columns:
+        return (known.low, known.high) == (0, 1)
+    return len(np.unique(fit.rows.X[:, columns.index(name)])) <= 2
+
+
+def partners(fit: Fitted, name: str) -> list[str]:
+    """The inputs that the formula lets change the effect of `name`."""
+    pairs = (each for each in fit.encoding.sources if len(each) == 2 and name in each)
+    return list(dict.fromkeys(other for pair in pairs for other in pair if other != name))
+
+
+def most_relevant(fit: Fitted, names: list[str], most: int) -> list[str]:
+    """In the formula's order. Its first input stays, since that is often the one in question."""
+    if len(names) <= most:
+        return names
+    ranked = fit.relevance().index.intersection(names[1:], sort=False)
+    return [name for name in names if name == names[0] or name in ranked[: most - 1]]
+
+
+def _step(fit: Fitted, name: str) -> float:
+    """A power of ten near the input's sd, which puts slopes on the scale of levels."""
+    known, columns = fit.encoding.inputs[name], fit.encoding.columns
+    span = known.high - known.low
+    spread = (span / pd.Timedelta(days=1) if known.kind == "date" else span) / 4
+    spread = (fit.column_sds[columns.index(name)] if name in columns else 0) or spread
+    return 10.0 ** math.floor(math.log10(2 * spread))
+
+
+def _is_its_coefficient(fit: Fitted, name: str) -> bool:
+    """Whether a number's slope is one coefficient in every row, which needs no averaging."""
+    encoding = fit.encoding
+    return (
+        fit.model.likelihood.is_additive
+        and not encoding.is_transformed
+        and encoding.schema.model != "gp"
+        and encoding.inputs[name].kind == "number"
+        and name in encoding.columns
+        and sum(name in each for each in encoding.sources) == 1
+        and not any(name in block.sources for block in encoding.blocks)
+    )
+
+
+def _contrast(fit: Fitted, name: str, by: str | None, groups: str) -> pd.DataFrame:
+    if _is_its_coefficient(fit, name):
+        table = fit.summary().loc[[f"coef[{name}]"], _ENDS]
+        known, is_slope = fit.encoding.inputs[name], not _has_two_values(fit, name)
+        if not is_slope:
+            table = table.set_axis([f"{known.high:g} - {known.low:g}"]) * (known.high - known.low)
+        table.attrs = {"subject": f"the mean of {fit.encoding.response}", "is_slope": is_slope}
+        return table
+    try:
+        return fit.contrast(name, by, groups=groups, scale="original")
+    except InputError:  # Not every transform of the response can be undone.
+        return fit.contrast(name, by, groups=groups)
+
+
+def _rows(fit: Fitted, name: str, by: str | None) -> pd.DataFrame:
+    """An input's contrasts, indexed by the level that each is for, with the `subset` of `by`.
+
+    `attrs` has the `subject`, and the `change` in words.
+    """
+    encoding, known = fit.encoding, fit.encoding.inputs[name]
+    varies = any(block.kind == "group" and name in block.sources for block in encoding.blocks)
+    table = _contrast(fit, name, by, "average" if varies else "own")
+    frame, subject = pd.DataFrame(table[_ENDS]), table.attrs["subject"]
+    if fit.model.likelihood.response == "ordered":
+        frame = frame.xs(encoding.response_levels[-1], level=1)
+        subject = f"the probability that {encoding.response} is {encoding.response_levels[-1]}"
+    labels = list(frame.index.get_level_values(0))
+    if table.attrs["is_slope"]:
+        step, unit = _step(fit, name), "day" if known.kind == "date" else "unit"
+        frame, labels = frame * step, [""] * len(frame)
+        change = f"per {unit}" if step == 1 else f"per {step:,.10g} {unit}s"
+    else:
+        first = known.levels[0] if known.levels else labels[0].rpartition(" - ")[2]
+        labels, change = [each.removesuffix(f" - {first}") for each in labels], f"against {first}"
+    if by is not None:
+        frame["subset"] = [f"where {by} is {_in_words(x)}" for x in frame.index.get_level_values(1)]
+    frame = frame.set_axis(labels)
+    frame.attrs = {"subject": subject, "change": change + ", over all groups" * varies}
+    return frame
+
+
+def _outline(name: str, overall: pd.DataFrame, subsets: list[pd.DataFrame]) -> pd.DataFrame:
+    """A row that bears the input's name, and under it, unnamed, its levels and subsets."""
+    change, has_levels = overall.attrs["change"], len(overall) > 1
+    if has_levels:
+        head = pd.DataFrame({"detail": [f"each level {change}"]})
+        parts = [overall.assign(detail=overall.index)]
+    else:
+        head, parts = overall.assign(detail=f"{overall.index[0]} {change}".strip()), []
+    for each in subsets:
+        parts.append(
+            each.assign(detail=each["subset"].radd(each.index + ", " if has_levels else ""))
+        )
+    frame = pd.concat([head, *parts], ignore_index=True)[[*_ENDS, "detail"]]
+    return frame.set_axis([f"{name}:", *[""] * (len(frame) - 1)])
+
+
+def _in_words(value: object) -> str:
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
+def _interactions(fit: Fitted, names: list[str]) -> Iterator[tuple[str, str]]:
+    """Each pair once, where it takes few rows."""
+    widths = {name: len(known.levels) or 2 for name, known in fit.encoding.inputs.items()}
+    for position, name in enumerate(names):
+        for other in partners(fit, name):
+            if other not in names[:position] and (widths[name] - 1) * widths[other] <= MAX_LEVELS:
+                yield name, other
+
+
+def _largest(frame: pd.DataFrame, most: int) -> pd.DataFrame:
+    return frame.iloc[np.sort(np.argsort(-frame["mean"].abs().to_numpy())[:most])]
+
+
+def contrast_rows(fit: Fitted) -> tuple[Forest | None, list[str]]:
+    """The effects that one number can give, if there are any, and sentences on what is left out."""
+    inputs, curved = fit.encoding.inputs, curved_inputs(fit)
+    names = [name for name, known in inputs.items() if known.levels[1:] or known.low != known.high]
+    notes = [
+        f"{name} has {len(inputs[name].levels):,} levels, which fit.contrast({name!r}) compares."
+        for name in names
+        if len(inputs[name].levels) > 2 * MAX_BARS
+    ]
+    names = [x for x in names if x not in curved and len(inputs[x].levels) <= 2 * MAX_BARS]
+    most = MAX_OF_PROCESS if fit.encoding.schema.model == "gp" else MAX_INPUTS
+    if len(shown := most_relevant(fit, names, most)) < len(names):
+        notes.append(
+            f"Of {len(names):,} inputs, these are the first and the {most - 1} others that matter "
+            "most. fit.contrast(name) gives any one."
+        )
+    pairs, parts = list(_interactions(fit, shown))[:MAX_INTERACTIONS], []
+    for name in shown:
+        try:
+            overall = _rows(fit, name, None)
+            subsets = [_rows(fit, name, by) for first, by in pairs if first == name]
+        except InputError as reason:
+            notes.append(str(reason))
+            continue
+        parts.append(_outline(name, _largest(overall, MAX_LEVELS), subsets))
+        subject = overall.attrs["subject"]
+        if len(overall) > MAX_LEVELS:
+            notes.append(f"Of {len(overall)} differences in {name}, the {MAX_LEVELS} largest show.")
+    notes = list(dict.fromkeys(notes))
+    if not parts:
+        return None, notes
+    caption = (
+        f"What each change does to {subject}, on average over the fitted rows, with a 95% "
+        "interval; where a line crosses zero, the sign is unsure. It is a cause only as far as the "
+        "study's design makes it one."
+    )
+    return Forest(caption, f"change in {subject}", pd.concat(parts)), notes
