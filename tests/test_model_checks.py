@@ -158,6 +158,24 @@ def test_advice_for_arrays_makes_a_table_of_them():
     assert eval(code, {"priorly": priorly, "pd": pd, "X": X, "y": y}).check_model().concerns == []
 
 
+def test_a_row_is_dropped_with_its_weight_whatever_the_index():
+    table = (
+        PLANTED["one influential row"].table(np.random.default_rng(0)).set_index("arm", drop=False)
+    )
+    weights = table.n.to_numpy() ** 0.1
+    code = codes(priorly.fit(Linear(), table, USUAL, weights=weights))["influential rows"]
+    again = eval(code, {"priorly": priorly, "data": table, "weights": weights})
+    assert_allclose(again.rows.weights, np.delete(weights, 7))
+
+
+def test_a_missing_intercept_is_the_one_concern_and_an_exact_fit_has_none():
+    table = RIGHT["gaussian, 200 rows"].table(np.random.default_rng(0)).eval("y = y + 5")
+    found = codes(priorly.fit(Linear(), table, "y ~ 0 + x + `body mass`"))
+    assert list(found) == ["intercept"]
+    assert followed(found["intercept"], table).encoding.intercept
+    assert "no noise" in repr(priorly.fit(Linear(), table.eval("y = 2 * x"), USUAL).check_model())
+
+
 def test_order_and_labels_that_come_from_the_response_are_no_dependence():
     table = RIGHT["gaussian, 200 rows"].table(np.random.default_rng(0))
     table["grade"] = pd.qcut(table.y, 6, labels=list("ABCDEF"))

@@ -150,8 +150,11 @@ class Call:
     def on(self, template: str, **keywords: str) -> "Call":
         """On a table made from the fitted one, for which `TABLE` stands."""
         call = self._on_table()
-        data = template.replace(TABLE, call.data)
-        return replace(call, data=data, keywords=call.keywords | keywords)
+        # Values beside the table become its columns, so that they lose the same rows.
+        valued = {role: self.fresh(role) for role, code in call.keywords.items() if code == role}
+        table = call.data + "".join(_assigning(name, role) for role, name in valued.items())
+        keywords |= {role: literal(name) for role, name in valued.items()}
+        return replace(call, data=template.replace(TABLE, table), keywords=call.keywords | keywords)
 
     def _on_table(self) -> "Call":
         return self if self.arrays is None else replace(self, data=self.arrays, arrays=None)

@@ -53,12 +53,14 @@ class Case:
     @classmethod
     def of(cls, problem: Problem, table: Examined, residuals: Residuals) -> "Case":
         encoding, X = problem.encoding, table.rows.X
-        columns = X[:, : len(encoding.columns)]
+        columns, eta = X[:, : len(encoding.columns)], residuals.eta.mean(axis=0)
         if columns.shape[1] > min(_MOST_PROJECTED, len(X) / 2):
-            columns = columns[:, :0]
+            # Too many would leave no residuals, so only those that matter most are kept.
+            sizes = np.abs((eta - eta.mean()) @ columns) / (columns.std(axis=0) + 1e-300)
+            columns = columns[:, np.argsort(-sizes)[: min(_MOST_PROJECTED, len(X) // 10)]]
         if encoding.intercept or residuals.likelihood.response == "ordered":
             columns = np.column_stack([np.ones(len(X)), columns - columns.mean(axis=0)])
-        eta = residuals.eta.mean(axis=0)
+        span = orthonormal(columns * residuals.slope[:, None])
 
         def importance(each: Variable) -> float:
             if each.is_category:
@@ -69,13 +71,14 @@ class Case:
         return cls(
             problem,
             table,
-            residuals,
+            # What a prior's shrinkage leaves along the columns is no pattern of another kind.
+            residuals.less(span @ (residuals.mean_score @ span)),
             Call.of(problem, table.spare.columns.tolist()),
             sorted(model_inputs(encoding, X), key=importance, reverse=True)[:_MOST_INPUTS],
             model_groups(encoding, X),
             list(spare_columns(table.spare)),
             columns,
-            orthonormal(columns * residuals.slope[:, None]),
+            span,
         )
 
     @property

@@ -17,7 +17,7 @@ from .priors import find_decisive_prior
 from .residuals import Residuals
 from .response import find_wrong_kind, find_wrong_scale, is_skewed
 from .source import Source, examined
-from .structure import find_local_structure, find_structure
+from .structure import find_local_structure, find_missing_intercept, find_structure
 
 _LEAST_ROWS = 5
 _SYMPTOMS_OF_SCALE = ("bends", "interactions", "unequal variance", "outliers", "influential rows")
@@ -52,7 +52,9 @@ def _of_the_mean(case: Case) -> tuple[list[Finding], Case]:
         mended = groups.taken_out(mended)
     order, mended = find_autocorrelation(mended)
     found = [*structure, *_first_cause(groups and groups.finding, order)]
-    if not any(map(_fails, found)) and _fails(local := find_local_structure(mended)):
+    failed, local = [(x.check, x.where) for x in found if _fails(x)], find_local_structure(mended)
+    # Part of a ripple looks like a bend, for which an ordinary smooth would not do.
+    if _fails(local) and failed in ([], [("bends", local.where)]):
         found = [each for each in found if each.check != local.check] + [local]
     return found, mended
 
@@ -61,13 +63,17 @@ def _of_the_noise(case: Case, lacks_terms: bool) -> list[Finding]:
     dispersion = find_dispersion(case)
     zeros = find_zeros(case, _fails(dispersion) and dispersion.where == "over")
     outliers, influence = find_outliers(case), find_influence(case)
-    is_alone = _fails(influence) and (
-        influence.where == outliers.where
-        if case.residuals.is_discrete
-        else find_outliers(without_most_influential(case)).passed
-    )
-    rows = [influence, outliers] if is_alone else [outliers, influence]
-    others = [find_unequal_variance(case), *rows, find_miscoverage(case)]
+    variance, rows = find_unequal_variance(case), [outliers, influence]
+    if _fails(influence):
+        without = without_most_influential(case)
+        variance = find_unequal_variance(without)
+        is_alone = (
+            find_outliers(without).passed
+            or influence.where == outliers.where
+            and case.residuals.is_discrete
+        )
+        rows = [influence, outliers] if is_alone else rows
+    others = [variance, *rows, find_miscoverage(case)]
     if lacks_terms and case.residuals.is_discrete:
         # Only the scores were mended, and these checks read the chances of single values.
         return [*_first_cause(dispersion), *(x.as_symptom() for x in (zeros, *others) if x)]
@@ -87,7 +93,11 @@ def _findings(case: Case, draws: Values) -> list[Finding]:
         kind = (symptoms and find_wrong_scale(mended, symptoms)) or kind
     if not kind.passed:
         found = [x if x.check.startswith("dependence") else x.as_symptom() for x in found]
-    return sorted(filter(None, [kind, *found, prior]), key=lambda each: CHECKS.index(each.check))
+    if _fails(intercept := find_missing_intercept(case)):
+        kind, found = kind.as_symptom(), [each.as_symptom() for each in found]
+    return sorted(
+        filter(None, [intercept, kind, *found, prior]), key=lambda each: CHECKS.index(each.check)
+    )
 
 
 def check_model(
@@ -106,5 +116,7 @@ def check_model(
         frame = residuals.frame(table.index)
         if residuals.count < _LEAST_ROWS:
             return ModelCheck((), frame, unchecked=f"it has fewer than {_LEAST_ROWS} rows")
+        if not np.std(frame["observed"] - frame["fitted"]) > 1e-6 * np.std(frame["observed"]) > 0:
+            return ModelCheck((), frame, unchecked="the response has no noise to examine")
         findings = known or tuple(_findings(Case.of(problem, table, residuals), draws))
     return ModelCheck(findings, frame, problem.num_rows)

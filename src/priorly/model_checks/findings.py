@@ -10,6 +10,7 @@ from .advice import Advice
 # How often one check may raise a concern about a model that is right.
 FALSE_ALARMS = 0.003
 CHECKS = (
+    "intercept",
     "kind of response",
     "bends",
     "interactions",

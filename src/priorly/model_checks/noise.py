@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from priorly.models.likelihoods import LIKELIHOODS
+from priorly.models.likelihoods import LIKELIHOODS, StudentT
 
 from .advice import TABLE, Advice, Call, column, literal
 from .case import Case, orthonormal
@@ -166,7 +166,7 @@ def find_unequal_variance(case: Case) -> Finding | None:
     if finding.passed:
         return finding
     along = [each] if each.code else case.inputs[:5]
-    is_curved = degree > 1 and each.distinct > 5
+    is_curved = degree > 1 and _spread_along(each, sizes, 1)[0] > p_value**0.85
     terms = [
         f"s({x.code})" if is_curved and x.distinct > 5 and not x.is_category else x.code
         for x in along
@@ -209,17 +209,20 @@ def find_miscoverage(case: Case) -> Finding | None:
         return finding.advising(
             evidence, (_wider_counts if missed > 0.05 else _narrower_counts)(case)
         )
-    return finding.advising(evidence, _freed(case))
+    advice = _freed(case, missed > 0.05)
+    return finding.advising(evidence, advice) if advice else finding
 
 
-def _freed(case: Case) -> Advice:
+def _freed(case: Case, is_narrow: bool) -> Advice | None:
     """With the default priors on the noise, or if it had those, with more room for it."""
     likelihood, spec, call = case.residuals.likelihood, case.problem.spec, case.call
     names = likelihood.parameters
-    if spec and (
-        spec.sigma is not None or any(getattr(spec.likelihood, k) is not None for k in names)
-    ):
-        call = call if spec.sigma_formula else call.stating(sigma=None)
+    is_stated = spec and any(
+        getattr(each, k, None) is not None for each in (spec, spec.likelihood) for k in names
+    )
+    if is_stated or not set(names) <= set(case.problem.model.inferred()):
+        call = call if spec and spec.sigma_formula else call.stating(sigma=None)
         call = call.under(likelihood.name) if likelihood.name in LIKELIHOODS else call
         return replace(call, unwritten=()).advice("let the data set the noise, with")
-    return on_additive_scale(case, call, "student_t").advice()
+    can_widen = is_narrow and not isinstance(likelihood, StudentT)
+    return on_additive_scale(case, call, "student_t").advice() if can_widen else None

@@ -53,7 +53,7 @@ def _remedy(case: Case, at: int, is_stated: bool, is_conflict: bool) -> tuple[st
     spread = case.residuals.y.std() if case.residuals.likelihood.is_additive else 1.0
     prior = f"numpyro.distributions.Normal(0, {spread / unit:.2g})"
     stated = call.stating(priors=f"{{{literal(f'coef[{encoding.columns[at]}]')}: {prior}}}")
-    return ", since the data hardly bound it", stated.advice("state what is plausible, as in")
+    return ", since the data set few bounds", stated.advice("state what is plausible, as in")
 
 
 def _are_stated(case: Case, term: Coefficients) -> np.ndarray:
@@ -101,9 +101,10 @@ def find_decisive_prior(case: Case, draws: Values) -> Finding | None:
     names = [found[j].where for j in failed]
     subject = listed(names[:_NAMED] + [f"{len(names) - _NAMED} more"] * (len(names) > _NAMED))
     reason, advice = _remedy(case, at, bool(stated[at]), is_conflict)
+    given = min(round(share[at], 1), 1)
     evidence = (
         f"The prior decides {subject} against the data, which lie {conflict[at]:.1f} sds from it"
         if is_conflict
-        else f"The prior decides {subject}, with about {min(round(share[at], 1), 1):.0%} of the say"
+        else f"The prior decides {subject}, and gives {given:.0%} of the precision"
     )
     return found[at].advising(evidence + reason, advice)

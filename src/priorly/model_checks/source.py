@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from numbers import Real
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -50,6 +51,12 @@ def _runs(count: int, width: int) -> np.ndarray:
     return (starts[:, None] + np.arange(_RUN)).ravel()
 
 
+def _at(values: Any, places: np.ndarray) -> Any:
+    if isinstance(values, pd.Series):
+        return values.iloc[places]
+    return np.asarray(values)[places] if np.ndim(values) else values
+
+
 def _stamp(path: Path) -> tuple[int, int] | None:
     return (path.stat().st_size, path.stat().st_mtime_ns) if path.is_file() else None
 
@@ -76,13 +83,10 @@ class Source:
             if not is_held or "y" in given or problem.num_rows > _MOST_CONVERTED:
                 return None
             data = as_frame(data)
-        if not all(isinstance(x, pd.Series | np.ndarray | list) for x in given.values()):
+        if not all(isinstance(x, pd.Series | np.ndarray | list | Real) for x in given.values()):
             return None
         places = _runs(len(data), max(data.shape[1], problem.rows.X.shape[1]))
-        own = {
-            k: x.iloc[places] if isinstance(x, pd.Series) else np.asarray(x)[places]
-            for k, x in given.items()
-        }
+        own = {role: _at(values, places) for role, values in given.items()}
         is_whole = len(places) == len(data)
         return cls(data.copy(deep=False) if is_whole else data.iloc[places], own, places)
 

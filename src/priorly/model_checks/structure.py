@@ -75,6 +75,18 @@ def score_test(case: Case, columns: np.ndarray) -> Score:
     return Score(special.fdtrc(added, free, statistic / added), share, pattern)
 
 
+def find_missing_intercept(case: Case) -> Finding | None:
+    if case.problem.encoding.intercept or case.residuals.likelihood.response == "ordered":
+        return None
+    p_value, share, _ = score_test(case, np.ones((case.residuals.count, 1)))
+    evidence = f"The lack of an intercept accounts for {share:.0%} of the unexplained variance"
+    call = case.call.stating(intercept=None, mean=None)
+    call = call if "intercept" in case.call.options else call.adding("1", "0")
+    return Finding.of("intercept", "", share, _LEAST_SHARE, p_value).advising(
+        evidence, call.advice()
+    )
+
+
 def _candidates(case: Case) -> Iterator[Candidate]:
     for each in case.inputs:
         if not each.is_category and each.distinct > 2:
@@ -88,9 +100,16 @@ def _candidates(case: Case) -> Iterator[Candidate]:
             yield Candidate(pair)
 
 
+def _rippled(call: Call, each: Variable) -> Call:
+    """More knots or, failing a smooth, a process, which is slower but follows more turns."""
+    if not each.curve.startswith(("s(", "gp(")):
+        return call.adding(f"s({each.code}, k=60)", each.curve or each.code)
+    return call.adding(f"gp({each.code})", each.curve * ("by=" not in each.curve))
+
+
 def _curved(call: Call, each: Variable) -> Call:
-    if each.curve.startswith("s("):
-        return call.adding(f"s({each.code}, k=60)", each.curve * ("by=" not in each.curve))
+    if each.curve.startswith("s(") and each.distinct > 20:
+        return _rippled(call, each)
     if each.distinct <= 4 and call.has(each.code) and each.code == column(each.name):
         return call.adding(f"C({each.code})", each.code)
     return call.adding(f"s({each.code})", "" if "gp(" in each.curve else each.curve or each.code)
@@ -183,7 +202,7 @@ def find_local_structure(case: Case) -> Finding | None:
     if case.call.is_process:
         call = _rougher(case.call)
     elif len(own) == 1:
-        call = _curved(case.call, own[0]._replace(curve=own[0].curve or f"s({own[0].code})"))
+        call = _rippled(case.call, own[0])
     else:
         call = case.call.adding(f"gp({', '.join(each.code for each in own[:3])})")
     evidence = (
