@@ -234,6 +234,8 @@ def test_a_fit_without_its_rows_needs_some(linear, tmp_path):
     with pytest.raises(InputError, match="over="):
         shared.contrast("d")
     assert_allclose(shared.contrast("d", over=TABLE), linear.contrast("d"))
+    assert_allclose(shared.contrast("g"), linear.contrast("g"), 1e-6)
+    assert_allclose(shared.contrast("d", over="typical"), linear.contrast("d"), 1e-6)
     assert set(shared.effect("x").attrs["held"]) == {"d", "z", "g"}
 
 

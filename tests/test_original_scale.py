@@ -88,6 +88,18 @@ def test_a_mean_is_a_mean(logged):
     )
 
 
+@pytest.mark.parametrize("response", ["log(price)", "sqrt(price)"])
+def test_a_precise_fit_has_the_moments_of_its_draws(response):
+    fit = priorly.fit(Linear(), pd.concat([TABLE] * 10), f"{response} ~ x")
+    (eta, sigma), inverse = eta_and_sigma(fit), fit.encoding.inverse("original")
+    z = np.linspace(-7, 7, 71)
+    y, weights = inverse(eta + sigma * z[:, None, None]), special.softmax(-(z**2) / 2)
+    mean = weights @ y.mean(axis=1)
+    found = fit.predict(NEW, scale="original")
+    assert_allclose(found["mean"], mean, 1e-4)
+    assert_allclose(found["sd"] ** 2, weights @ ((y - mean) ** 2).mean(axis=1), 1e-3)
+
+
 def test_a_rows_weight_sets_its_noise_and_so_its_mean():
     fit = priorly.fit(Linear(), TABLE, "log(price) ~ x", weights="w")
     eta, sigma = eta_and_sigma(fit)

@@ -1,7 +1,6 @@
 """The commands that say what a saved fit's inputs do."""
 
 import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -25,7 +24,10 @@ from .output import (
 
 Name = Annotated[str, typer.Argument(metavar="INPUT", help="A column that the formula uses.")]
 Over = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Average over these rows, not the fitted ones.")
+    str | None,
+    typer.Option(
+        metavar="FILE", help="The rows to average over, or typical for one of typical values."
+    ),
 ]
 
 

@@ -59,6 +59,17 @@ def _levels(fit: "Fit", name: str, known: Input, reference: Any) -> dict[str, fl
     return {first: levels[first]} | levels
 
 
+def _is_same_in_every_row(fit: "Fit", expected: Expectations, name: str, is_slope: bool) -> bool:
+    """Whether a difference in the mean depends on no other input, nor a slope on its own."""
+    encoding = fit.encoding
+    if not (fit.model.likelihood.is_additive and expected.inverse.is_linear):
+        return False
+    if any(name in block.sources for block in encoding.blocks):
+        return False
+    terms = [each.term for each in encoding.design.columns if name in each.sources]
+    return all(x.sources == (name,) and (x.is_column or not is_slope) for t in terms for x in t)
+
+
 def _compared(averages: np.ndarray, kind: str, is_slope: bool) -> np.ndarray:
     """From the reference's mean and the others', or a mean and its slope, on the first axis."""
     first, others = averages[:1], averages[1:]
@@ -109,6 +120,9 @@ def contrast_table(
     known = require_input(encoding, name)
     _require_kind(kind, likelihood, expected)
     levels = _levels(fit, name, known, reference)
+    if over is None and by is None and kind == "difference" and not fit.has_rows:
+        is_shared = _is_same_in_every_row(fit, expected, name, levels is None)
+        over, groups = ("typical", "typical") if is_shared else (over, groups)
     replaced = [] if levels is None else [name]
     averaged = averaged_rows(fit.problem, replaced, by, over, groups, expected.needs_noise)
     population, is_slope = averaged.population, levels is None
@@ -151,7 +165,8 @@ def contrast_table(
     measure = {"difference": "Difference in", "ratio": "Ratio of", "odds_ratio": "Odds ratio from"}
     step = f"for each {unit} of {name}" if is_slope else f"as {name} changes"
     within = f", by {by}" * (by is not None)
-    finding = f"{measure[kind]} {subject} {step}, averaged over {averaged.words}{within}"
+    finding = f"{measure[kind]} {subject} {step}"
+    finding += f", {averaged.words}" * bool(averaged.words) + within
     frame.attrs = {"input": name, "kind": kind, "subject": subject, "is_slope": is_slope}
     lines = [finding, *averaged.notes]
     if isinstance(change, Slope) and change.is_wide:

@@ -13,12 +13,19 @@ from priorly.models.prediction.mixtures import Prediction
 from .changes import Levels, averaging
 from .contrasts import chances
 from .expectations import Expectations
-from .populations import averaged_rows, few_values, in_words, require_input, shown, typical_values
+from .populations import (
+    averaged_rows,
+    few_values,
+    held_in_words,
+    in_words,
+    is_typical,
+    require_input,
+    shown,
+    typical_values,
+)
 
 if TYPE_CHECKING:
     from .fit import Fit
-
-_NAMED = 12
 
 
 def _values(fit: "Fit", name: str, count: int, most: int) -> pd.Index:
@@ -36,7 +43,7 @@ def _values(fit: "Fit", name: str, count: int, most: int) -> pd.Index:
 def _held(
     fit: "Fit", expected: Expectations, index: pd.Index, prob: float, groups: str, scale: str
 ) -> tuple[pd.DataFrame, str]:
-    held = {k: v for k, v in typical_values(fit.encoding).items() if k not in index.names}
+    held = typical_values(fit.encoding, index.names)
     grid = index.to_frame(index=False)
     roles: dict[str, Any] = {"weights": None, "exposure": None, "trials": None}
     if role := fit.model.likelihood.size_is:
@@ -49,9 +56,7 @@ def _held(
     if roles["weights"] not in (None, 1.0):
         held[fit.encoding.schema.title("weights")] = roles["weights"]
     frame.attrs = {"held": {name: in_words(value) for name, value in held.items()}}
-    pairs = [f"{name} = {value}" for name, value in frame.attrs["held"].items()]
-    more = f" and {len(pairs) - _NAMED:,} more" * (len(pairs) > _NAMED)
-    return frame.set_axis(index), f"at {', '.join(pairs[:_NAMED])}{more}" * bool(pairs)
+    return frame.set_axis(index), held_in_words(held)
 
 
 def _averaged(
@@ -73,7 +78,7 @@ def _averaged(
         found = (scores @ found)[:, None]
     frame = pd.DataFrame(Prediction.of_draws(found[:, 0].T, prob)._asdict() | levels, index)
     frame.attrs = {"held": {}}
-    return frame, f"averaged over {averaged.words}"
+    return frame, averaged.words
 
 
 def effect_table(
@@ -99,6 +104,6 @@ def effect_table(
         if rows_differ and fit.has_rows and not expected.is_process:
             with suppress(InputsNotKept):
                 return _averaged(fit, expected, index, prob, groups, None)
-    elif not (isinstance(over, str) and over == "typical"):
+    elif not is_typical(over):
         return _averaged(fit, expected, index, prob, groups, over)
     return _held(fit, expected, index, prob, groups, scale)

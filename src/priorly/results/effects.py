@@ -60,7 +60,8 @@ class Effects(Predicts):
         Args:
             by: an input, a grouping factor or a column of `over`, for a row in each of its subsets.
                 A number with many values is cut into quarters.
-            over: the rows to average over, if not the fitted ones.
+            over: the rows to average over, if not the fitted ones, or "typical" for one row of
+                means and commonest levels.
             kind: "difference", or the "ratio" or "odds_ratio" of the averages. For a slope these
                 two are the factor for each unit.
             reference: the level to compare with, if not the first.

@@ -22,6 +22,8 @@ from priorly.models.prediction.process_share import ProcessShare
 
 # Draws times rows that are held at once. A GP pays its factorisations again for each block.
 CELLS, PROCESS_CELLS = 500_000, 12_000_000
+# Uncertainty below this share of the noise moves a mean by less than its Monte Carlo error.
+_SLIGHT = 0.01
 
 
 def log_jacobian(inverse: Inverse, likelihood: Likelihood, y: np.ndarray) -> np.ndarray:
@@ -130,7 +132,8 @@ class Expectations:
         predictor, cost = self.predictor, 1.0
         if isinstance(predictor, GroupPredictor) and predictor.averaged:
             cost = 2.0 if predictor.likelihood.is_additive else 30.0
-        cost *= 10 if self.needs_noise and not self.inverse.is_exponential else 1
+        if self.needs_noise and not self.inverse.is_exponential:
+            cost *= 4 if self.inverse.is_square else 10
         return cost * (20 if self.is_process else 1)
 
     def selection(self, shape: tuple[int, int], width: int) -> Selection:
@@ -179,23 +182,46 @@ class Expectations:
             eta = self.predictor.functions(selection, X[rows])[0]
             return Prediction.of_draws(self.inverse(eta), prob)
 
-        def moments(rows: slice) -> np.ndarray:
-            eta, variance = self._normal(selection, X[rows], size[rows])
+        if of != "observation":
+            return Prediction.joined(in_threads(functions, self._blocks(selection, X)))._asdict()
+        found = self.predictor.predict(X, size, prob, of)
+        if self.no_mean:
+            median = self.ends(self.predictor.predict(X, size, 1e-6, of))["lower"]
+            unknown = np.full(len(X), np.nan)
+            return {"mean": unknown, "sd": unknown} | self.ends(found) | {"median": median}
+        mean, sd = self._moments(selection, X, size)
+        return {"mean": mean, "sd": sd} | self.ends(found)
+
+    def _blocks(self, selection: Selection, X: np.ndarray) -> list[slice]:
+        cells = PROCESS_CELLS if self.is_process else CELLS
+        return row_blocks(len(X), cells // selection.num_draws)
+
+    def _moments(self, selection: Selection, X: np.ndarray, size: np.ndarray) -> np.ndarray:
+        """The mean and sd of each row's observation, under Gaussian noise."""
+
+        def of_mixture(eta: np.ndarray, variance: np.ndarray) -> np.ndarray:
             means = self.inverse.normal_mean(eta, variance)
             within = self.inverse.normal_variance(eta, variance, means).mean(axis=0)
             return np.array([means.mean(axis=0), np.sqrt(within + means.var(axis=0))])
 
-        cells = PROCESS_CELLS if self.is_process else CELLS
-        blocks = row_blocks(len(X), cells // selection.num_draws)
-        if of != "observation":
-            return Prediction.joined(in_threads(functions, blocks))._asdict()
-        ends = self.ends(self.predictor.predict(X, size, prob, of))
-        if self.no_mean:
-            middle = self.predictor.predict(X, size, 1e-6, of)
-            unknown, median = np.full(len(X), np.nan), self.ends(middle)["lower"]
-            return {"mean": unknown, "sd": unknown} | ends | {"median": median}
-        mean, sd = np.hstack([np.empty((2, 0)), *in_threads(moments, blocks)])
-        return {"mean": mean, "sd": sd} | ends
+        predictor, found, rest = self.predictor, np.empty((2, len(X))), np.arange(len(X))
+        is_simple = len(predictor.shares) == 1 and predictor.log_sigma is None
+        if is_simple and predictor.count > 100 and (eta := predictor.shares[0].moments(X)):
+            # Where both are well known, eta is normal and two points stand for sigma².
+            squares = predictor.values["sigma"] ** 2
+            noise, doubt = squares.mean() / size, squares.std() / size
+            known = (eta.spread < _SLIGHT * noise) & (doubt < 0.2 * noise)
+            known &= self.inverse.rate**2 * doubt < 2 * _SLIGHT
+            variance = eta.spread + noise + np.outer([-1, 1], doubt)
+            found[:, known] = of_mixture(np.tile(eta.mean[known], (2, 1)), variance[:, known])
+            rest = rest[~known]
+
+        def by_draws(block: slice) -> None:
+            rows = rest[block]
+            found[:, rows] = of_mixture(*self._normal(selection, X[rows], size[rows]))
+
+        in_threads(by_draws, self._blocks(selection, rest))
+        return found
 
     def log_jacobian(self, y: np.ndarray) -> np.ndarray:
         return log_jacobian(self.inverse, self.predictor.likelihood, y)

@@ -1,5 +1,6 @@
 """The rows that an effect is averaged over, and their subsets."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from priorly.data.cells import as_labels, kind_of
 from priorly.data.dates import as_days, date_of
 from priorly.data.encode.inputs import InputsNotKept, held_range
 from priorly.data.encode.levels import in_order
+from priorly.data.encode.matching import as_table
 from priorly.data.read.tables import is_table, read_cells
 from priorly.models import InputError, name_hint
 
@@ -19,6 +21,7 @@ from .averages import Population
 
 # An input with no more values than this has a row for each of them.
 FEW_VALUES = 12
+_NAMED = 12
 
 
 class Averaged(NamedTuple):
@@ -72,8 +75,18 @@ def in_words(value: Any) -> str:
     return f"{value:.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:.6g}"
 
 
-def typical_values(encoding: Encoding) -> dict[str, Any]:
-    return {name: known.typical for name, known in encoding.inputs.items()}
+def is_typical(over: Any) -> bool:
+    return isinstance(over, str) and over == "typical"
+
+
+def typical_values(encoding: Encoding, varied: Collection[object]) -> dict[str, Any]:
+    return {name: known.typical for name, known in encoding.inputs.items() if name not in varied}
+
+
+def held_in_words(held: dict[str, Any]) -> str:
+    pairs = [f"{name} = {in_words(value)}" for name, value in held.items()]
+    more = f" and {len(pairs) - _NAMED:,} more" * (len(pairs) > _NAMED)
+    return f"at {', '.join(pairs[:_NAMED])}{more}" * bool(pairs)
 
 
 def in_groups(encoding: Encoding, rows: Rows, groups: str) -> Rows:
@@ -103,14 +116,19 @@ def averaged_rows(
         rows, share = problem.rows, total_rows(problem.rows) / problem.num_rows
         if not len(rows.y):
             raise InputError(
-                "This fit was saved without its rows. Pass the rows to average over, as over=."
+                "This fit was saved without its rows. Pass the rows to average over as over=, or "
+                'hold the other inputs at their means and commonest levels with over="typical".'
             )
-        words = f"the {problem.num_rows:,} fitted rows"
+        words = f"averaged over the {problem.num_rows:,} fitted rows"
         if share < 1:
             words += f", from a sample of {len(rows.y):,} whose error the intervals include"
             is_alike = rows.weights is None and rows.exposure is None
             means = problem.summary.means[:-1] if problem.summary and is_alike else None
     else:
+        held = typical_values(encoding, replaced) if is_typical(over) else None
+        if held is not None:
+            over = pd.DataFrame(held, index=[0])
+        over = as_table(over, encoding.schema.formula.predictors())
         table = read_cells(over) if is_table(over) else None
         if table is not None:
             absent = [name for name in replaced if name not in table and name != by]
@@ -122,7 +140,8 @@ def averaged_rows(
         new = encoding.new_rows(over, "observation" if with_weights else "latent", groups, **stated)
         roles = {role: getattr(new, role) for role in ("weights", "exposure", "trials", "counts")}
         rows, notes = Rows(new.X, np.zeros(len(new.X)), inputs=new.inputs, **roles), new.notes
-        words = f"the {len(rows.y):,} given row(s)"
+        words = f"averaged over the {len(rows.y):,} given row(s)"
+        words = words if held is None else held_in_words(held)
     weights = np.ones(len(rows.y)) if rows.counts is None else rows.counts
     weights = weights if likelihood.size_is == "weights" else weights * observed(rows).size
     if not weights.any():
@@ -134,6 +153,8 @@ def averaged_rows(
         rows, subsets, weights = (rows.at(weights > 0), subsets[weights > 0], weights[weights > 0])
     if labels is not None:
         used, subsets = np.unique(subsets, return_inverse=True)
+        if share < 1 and len(used) < len(labels):
+            notes += (f"The sample lacks some values of {by}. For them, pass the table as over=.",)
         labels = labels[used].rename(by)
     rows = in_groups(encoding, rows, groups)
     columns = np.setdiff1d(np.arange(rows.X.shape[1]), list(encoding.layout.indexes.values()))

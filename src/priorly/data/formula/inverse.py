@@ -105,6 +105,10 @@ class Inverse:
         return self._curves == ["exp"]
 
     @property
+    def is_square(self) -> bool:
+        return self._curves == ["power"] and self.steps[0] == Step("power", 2.0)
+
+    @property
     def has_normal_moments(self) -> bool:
         """Whether it gives a normal variable a mean and a variance, as 1 / u does not."""
         return self._curves in ([], ["exp"], ["power"], ["exp", "share"], ["exp", "power"])
@@ -112,20 +116,29 @@ class Inverse:
     def normal_mean(self, mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
         """Its expectation at Normal(mean, variance)."""
         if self.is_exponential:
-            return self(mean + self._rate * variance / 2)
+            return self(mean + self.rate * variance / 2)
+        if self.is_square:
+            return Inverse(self.name, self.steps[1:])(_positive_moments(mean, variance, 2)[2])
         return self._moment(mean, variance, 0.0, 1)
 
     def normal_variance(self, mean: np.ndarray, variance: np.ndarray, at: np.ndarray) -> np.ndarray:
         """Its variance there, given its expectation `at`."""
         if self.is_exponential:
-            limit = self(np.array(-self._rate * np.inf))
-            return (at - limit) ** 2 * np.expm1(self._rate**2 * variance)
+            limit = self(np.array(-self.rate * np.inf))
+            return (at - limit) ** 2 * np.expm1(self.rate**2 * variance)
+        if self.is_square:
+            moments = _positive_moments(mean, variance, 4)
+            stretch = np.prod([step.slope for step in self.steps[1:]])
+            return stretch**2 * np.maximum(moments[4] - moments[2] ** 2, 0)
         return self._moment(mean, variance, at, 2)
 
     @property
-    def _rate(self) -> float:
-        first = [step.kind for step in self.steps].index("exp")
-        return float(np.prod([step.slope for step in self.steps[:first]]))
+    def rate(self) -> float:
+        """What multiplies a value before its exponential is taken, or 0 if none is."""
+        kinds = [step.kind for step in self.steps]
+        if "exp" not in kinds:
+            return 0.0
+        return float(np.prod([step.slope for step in self.steps[: kinds.index("exp")]]))
 
     def _moment(
         self, mean: np.ndarray, variance: np.ndarray, about: np.ndarray | float, order: int
@@ -134,6 +147,16 @@ class Inverse:
         for node, weight in zip(_NODES, _WEIGHTS / _WEIGHTS.sum(), strict=True):
             total += weight * (self(mean + sd * node) - about) ** order
         return total
+
+
+def _positive_moments(mean: np.ndarray, variance: np.ndarray, order: int) -> list[np.ndarray]:
+    """E[u^k; u > 0] for a normal u and each k up to `order`, by Stein's identity."""
+    z = mean / np.sqrt(variance)
+    moments = [special.ndtr(z)]
+    moments.append(mean * moments[0] + np.sqrt(variance / (2 * np.pi)) * np.exp(-(z**2) / 2))
+    for k in range(1, order):
+        moments.append(mean * moments[k] + k * variance * moments[k - 1])
+    return moments
 
 
 def _undone(part: Expression, states: Mapping[str, State]) -> tuple[list[Step], Expression] | None:
