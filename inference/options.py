@@ -76,7 +76,7 @@ class Gibbs(Sampler):
 
 @dataclass(frozen=True)
 class Metropolis(Sampler):
-    """Independent jumps from a fitted mixture, for a GP with up to 16 hyperparameters."""
+    """Long jumps, from a fitted mixture or rehearsed on a stand-in for the density."""
 
     name = "metropolis"
 

@@ -27,22 +27,44 @@ from priorly.models import (
 from .modes import Mode, value_and_gradient
 
 
-@compiled
-def _refined(
-    process: GPPosterior, pseudo: PseudoData, position: Array, rounds: Array
+def propagated(
+    process: GPPosterior, pseudo: PseudoData, values: Values, rounds: Array, share: float = 0.9
 ) -> PseudoData:
-    model, data = process
-    kernel, values = process.at(Density(Model.sample_hyperparameters, model).values(position))
+    """After some rounds at these hyperparameters, each of which goes a `share` of its way."""
+    (model, data), (kernel, values) = process, process.at(values)
 
     def refine(_: int, pseudo: PseudoData) -> PseudoData:
         others = data.on_pseudo_data(pseudo).leave_one_out(kernel, values)
         new = model.likelihood.refined(
-            others.mean, others.spread, data.y, data.size, pseudo, values
+            others.mean, others.spread, data.y, data.size, pseudo, values, share
         )
         usable = (data.real > 0) & jnp.isfinite(new.value * new.variance)
         return jax.tree.map(lambda a, b: jnp.where(usable, a, b), new, pseudo)
 
     return jax.lax.fori_loop(0, rounds, refine, pseudo)
+
+
+@compiled
+def _refined(
+    process: GPPosterior, pseudo: PseudoData, position: Array, rounds: Array
+) -> PseudoData:
+    values = Density(Model.sample_hyperparameters, process.model).values(position)
+    return propagated(process, pseudo, values, rounds, share=0.5)
+
+
+def propagated_log_density(process: GPPosterior, pseudo: PseudoData, position: Array) -> Array:
+    """The hyperparameters' posterior under expectation propagation, begun from `pseudo`.
+
+    At its fixed point the pseudo-data add nothing to the gradient, so they are held.
+    """
+    held, (model, rows) = jax.lax.stop_gradient, process
+    log_prior, values = Density(Model.sample_hyperparameters, model).evaluate(position)
+    pseudo = propagated(process, held(pseudo), held(values), 4)
+    data, (kernel, values) = rows.on_pseudo_data(pseudo), process.at(values)
+    others = data.leave_one_out(*held((kernel, values)))
+    spread = others.spread + pseudo.variance * values.get("sigma", 1.0) ** 2
+    own = jnp.where(rows.real > 0, (pseudo.value - others.mean) ** 2 / spread + jnp.log(spread), 0)
+    return log_prior + _Propagated(model, data, rows, others).log_evidence(values) + own.sum() / 2
 
 
 def refined_pseudo_data(

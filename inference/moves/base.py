@@ -8,6 +8,7 @@ from priorly.models import Array, Values
 
 from ..adaptation.emulator import Emulator
 from ..adaptation.mixture import Mixture
+from ..adaptation.network import Network
 from ..slicing import Point
 from ..targets.base import Target
 
@@ -31,12 +32,21 @@ class Jumps(NamedTuple):
     emulator: Emulator | None = None
 
 
+class Stage(NamedTuple):
+    """A network that stands in for the density, and how to rehearse on it."""
+
+    network: Network
+    root: Array  # of the posterior's covariance, times the step size
+    pairs: Array  # the chance of swapping each two coordinates, or on the diagonal of a redraw
+
+
 class Context(NamedTuple):
     target: Target
     proposal: Mixture  # covers every mode, and the prior
     local: Mixture  # follows the posterior closely
     jumps: Jumps | None
     adaptation_rate: Array
+    stage: Stage | None = None
 
     @property
     def dimension(self) -> int:

@@ -17,14 +17,15 @@ from .base import Context, Jumps, State
 from .emulated_proposal import emulated_noise, emulated_proposal
 
 # Independent jumps are rarely accepted in more dimensions than this.
-MAX_JUMPING_DIMENSION = 16
+_MAX_JUMPING_DIMENSION = 16
 _MIXTURE, _REDRAW, _SWAP = range(3)
 
 
-def _schedule(jumps: Jumps) -> list[tuple[int, Array]]:
+def _schedule(context: Context) -> list[tuple[int, Array]]:
     """Each move's kind and chance. In many dimensions, redraws do the work of jumps."""
+    jumps = cast(Jumps, context.jumps)
     size, rates = len(jumps.prior_centre), jumps.rates
-    if size > MAX_JUMPING_DIMENSION and jumps.emulator is None:
+    if size > _MAX_JUMPING_DIMENSION and jumps.emulator is None and context.stage is None:
         return [(_MIXTURE, rates.jump), *[(_REDRAW, 1.0)] * size, (_SWAP, 1.0)]
     second = [(_MIXTURE, rates.second_jump)] * (jumps.emulator is None)
     return [(_MIXTURE, rates.jump), *second, (_REDRAW, rates.redraw), (_SWAP, rates.swap)]
@@ -34,7 +35,7 @@ def _schedule(jumps: Jumps) -> list[tuple[int, Array]]:
 class JumpMoves:
     def noise(self, context: Context, rng: np.random.Generator, count: int) -> Values:
         jumps = cast(Jumps, context.jumps)
-        shape = (count, len(_schedule(jumps)))
+        shape = (count, len(_schedule(context)))
         noise = {
             "jump_uniforms": rng.random((*shape, 4)),
             "jump_student": student_t(rng, (*shape, context.dimension)),
@@ -47,8 +48,7 @@ class JumpMoves:
         point, stats = jump_moves(
             lambda at: context.target.evaluate(at, state.latent),
             state.point,
-            context.proposal,
-            cast(Jumps, context.jumps),
+            context,
             noise,
         )
         return state._replace(point=point), stats
@@ -86,9 +86,10 @@ def _swap(
 
 
 def jump_moves(
-    evaluate: Evaluate, current: Point, mixture: Mixture, jumps: Jumps, noise: dict[str, Array]
+    evaluate: Evaluate, current: Point, context: Context, noise: Values
 ) -> tuple[Point, Values]:
     """Returns the point, and what the moves found."""
+    mixture, jumps = context.proposal, cast(Jumps, context.jumps)
     kinds = (
         (_from_mixture, _redraw, _swap) if len(jumps.swappable) > 1 else (_from_mixture, _redraw)
     )
@@ -113,7 +114,7 @@ def jump_moves(
         wanted = (uniforms[0] < rate) & (kind < len(kinds))
         return jax.lax.cond(wanted, attempt, skip, point, kind, student, uniforms)
 
-    each_kind, rates = map(jnp.array, zip(*_schedule(jumps), strict=True))
+    each_kind, rates = map(jnp.array, zip(*_schedule(context), strict=True))
     moves = (rates, each_kind, noise["jump_student"], noise["jump_uniforms"])
     outcomes: Any
     point, outcomes = jax.lax.scan(maybe, current, moves)

@@ -49,9 +49,9 @@ from ..checks.exact import check_quantiles, check_scores, map_draws, site_draws,
 from ..checks.verdict import Check, Verdict
 from ..driver import Sampled, sample
 from ..moves.base import Jumps
-from ..moves.jumps import MAX_JUMPING_DIMENSION
-from ..options import NUTS, Auto, Elliptical, Exact, Metropolis, Settings, Surrogate
-from ..runs.density import MAX_MODES, DensityRun, Landscape
+from ..options import Exact, Settings, Surrogate
+from ..runs.density import MAX_MODES, Landscape
+from ..runs.process import process_run
 from ..targets.base import Target
 from ..targets.collapsed import CollapsedTarget
 from ..targets.latent import LatentTarget, Stretch
@@ -212,18 +212,7 @@ class ProcessPlan(Plan):
         # Lengthscales may swap with one another, which is how correlated inputs trade places.
         jumps = Jumps(starts.centre, starts.scale, np.flatnonzero(starts.marks("lengthscale")))
         landscape = Landscape(target, _components(modes), cost, jumps if dimension else None)
-
-        def with_nuts(learned: Landscape) -> DensityRun:
-            return DensityRun(learned, NUTS(), settings.num_chains, rng)
-
-        if not isinstance(sampler, Auto):
-            run = DensityRun(landscape, sampler, settings.num_chains, rng)
-        elif dimension > MAX_JUMPING_DIMENSION:
-            run = with_nuts(landscape)
-        else:
-            first = Metropolis() if dimension else Elliptical()
-            run = DensityRun(landscape, first, settings.num_chains, rng, with_nuts)
-        return sample(run, self, settings)
+        return sample(process_run(landscape, settings, rng), self, settings)
 
     def posterior(self, records: Records) -> Records:
         unpadded = {"f": records["f"][..., : len(self.rows.X)]} if "f" in records else {}

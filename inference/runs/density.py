@@ -12,6 +12,7 @@ from ..adaptation.emulator import Emulator
 from ..adaptation.mixture import Component, Mixture, refit, reweighted
 from ..chains import Chains, Records
 from ..checks.convergence import MAX_DIVERGENT_SHARE, Convergence
+from ..driver import Run
 from ..moves.base import Context, Jumps, Rates, State
 from ..moves.transition import Transition, moves_of
 from ..options import NUTS, Metropolis, Progress, Sampler
@@ -42,6 +43,24 @@ def _evaluate(target: Target, position: Array, latent: Any) -> Point:
     return target.evaluate(position, latent)
 
 
+def first_state(landscape: Landscape, rng: np.random.Generator) -> State:
+    target, modes = landscape.target, landscape.modes
+    _, mean, covariance = modes[rng.choice(len(modes), p=[each.weight for each in modes])]
+    offset = np.linalg.cholesky(covariance) @ rng.normal(size=len(mean))
+    latent = target.first_latent()
+    for reach in (1.0, 0.3, 0.0):
+        point = to_numpy(_evaluate(target, mean + reach * offset, latent))
+        if np.isfinite(point.log_density):
+            size = len(mean) + len(latent)
+            return State(point, latent, np.log(1.1 * max(size, 2) ** -0.25))
+    raise InputError("The posterior density is not finite. Check the priors' units.")
+
+
+def with_one_step_size(states: list[State], log_change: float = 0.0) -> list[State]:
+    pooled = np.mean([state.log_step_size for state in states]) + log_change
+    return [state._replace(log_step_size=pooled) for state in states]
+
+
 class DensityRun:
     """`fallback` makes the run to change to if this one mixes badly, from what this one learned."""
 
@@ -51,7 +70,7 @@ class DensityRun:
         sampler: Sampler,
         num_chains: int,
         rng: np.random.Generator,
-        fallback: Callable[[Landscape], "DensityRun"] | None = None,
+        fallback: Callable[[Landscape], Run] | None = None,
     ) -> None:
         self.landscape, self.name = landscape, sampler.name
         self._sampler, self._rng, self._fallback = sampler, rng, fallback
@@ -65,22 +84,10 @@ class DensityRun:
         self._probes, self._heights = np.zeros((0, self._dimension)), np.zeros(0)
         evaluations = {NUTS: 20 + self._dimension**0.5, Metropolis: 1.5}.get(type(sampler), 5)
         self.cost = landscape.density_cost * evaluations
-        states = [self._start() for _ in range(num_chains)]
+        states = [first_state(landscape, rng) for _ in range(num_chains)]
         self._chains = Chains(
             Transition(moves_of(sampler, jumps is not None)), states, rng, self.cost
         )
-
-    def _start(self) -> State:
-        target, modes, rng = self.landscape.target, self.landscape.modes, self._rng
-        _, mean, covariance = modes[rng.choice(len(modes), p=[each.weight for each in modes])]
-        offset = np.linalg.cholesky(covariance) @ rng.normal(size=len(mean))
-        latent = target.first_latent()
-        for reach in (1.0, 0.3, 0.0):
-            point = to_numpy(_evaluate(target, mean + reach * offset, latent))
-            if np.isfinite(point.log_density):
-                size = len(mean) + len(latent)
-                return State(point, latent, np.log(1.1 * max(size, 2) ** -0.25))
-        raise InputError("The posterior density is not finite. Check the priors' units.")
 
     def _proposal(self, jumps: Jumps, inflated_share: float) -> list[Component]:
         """An independence sampler sticks wherever its proposal is thin, so this one is generous."""
@@ -162,25 +169,19 @@ class DensityRun:
             if not self._restarts and (stage < 2 or not adaptation):
                 self._refit(records["position"][:, length // 5 :])
                 self._emulate(records)
-        self._set_step_size()
+        self._chains.states = with_one_step_size(self._chains.states)
         return count
-
-    def _set_step_size(self, log_change: float = 0.0) -> None:
-        """Give every chain the same."""
-        states = self._chains.states
-        pooled = np.mean([state.log_step_size for state in states]) + log_change
-        self._chains.states = [state._replace(log_step_size=pooled) for state in states]
 
     def draw(self, count: int, thin: int, progress: Progress) -> Records:
         generous = self._is_cheap or not isinstance(self._sampler, Metropolis)
         context = self._context(_EXPLORING if generous else _THRIFTY, _INFLATED_SHARE, 0.0)
         return self._chains.advance(context, count, "Sampling", progress, thin)
 
-    def improved(self, records: Records, efficiency: float) -> "DensityRun | None":
+    def improved(self, records: Records, efficiency: float) -> Run | None:
         self._restarts += 1
         if np.mean(records.get("diverging", 0.0)) > MAX_DIVERGENT_SHARE:
             self._refit(records["position"])
-            self._set_step_size(np.log(0.5))
+            self._chains.states = with_one_step_size(self._chains.states, np.log(0.5))
             return self
         # A transition of NUTS costs tens of jumps, so it pays only where they are nearly useless.
         outdone = self._restarts > 2 and efficiency < 0.02

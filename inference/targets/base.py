@@ -22,6 +22,10 @@ class Target:
     def log_density(self, position: Array) -> Array:
         return self.evaluate(position, self.first_latent()).log_density
 
+    def log_marginal(self, position: Array) -> Array:
+        """With any latent variables integrated out, if only roughly."""
+        return self.log_density(position)
+
     def first_latent(self) -> Any:
         return np.zeros(0)
 

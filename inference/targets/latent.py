@@ -6,7 +6,7 @@ move lets f follow the prior where the data are weak, and the data where they ar
 of the conditional covariance takes two Cholesky factorisations and no inverse.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import jax
@@ -15,7 +15,11 @@ import numpy as np
 
 from priorly.models import Array, Density, GPPosterior, Model, gaussian, pytree
 
-from ..adaptation.expectation_propagation import MovingPseudoData
+from ..adaptation.expectation_propagation import (
+    MovingPseudoData,
+    propagated,
+    propagated_log_density,
+)
 from ..slicing import UNIFORMS_PER_SLICE, Point, slice_ellipse, slice_line
 from .base import Target
 
@@ -117,18 +121,24 @@ class Stretch(NamedTuple):
 @pytree
 @dataclass(frozen=True)
 class LatentTarget(Target):
-    """The posterior of the hyperparameters and η, for pseudo-data that resemble the data."""
+    """The posterior of the hyperparameters and η, for pseudo-data that resemble the data.
+
+    At each position they are refined by `rounds` of expectation propagation.
+    """
 
     process: GPPosterior
     pseudo: MovingPseudoData
     stretch: Stretch | None = None
+    rounds: int = field(default=0, metadata={"static": True})
 
     def conditional(self, prior: Prior) -> Conditional:
         pseudo = self.pseudo.at(prior.position)
+        if self.rounds:
+            pseudo = propagated(self.process, pseudo, prior.values, self.rounds)
         noise = pseudo.variance * prior.values.get("sigma", 1.0) ** 2
         return Conditional.of(prior, pseudo.value, noise, self.process.data.real)
 
-    def _correction(self, conditional: Conditional, f: Array) -> Array:
+    def correction(self, conditional: Conditional, f: Array) -> Array:
         """The log likelihood less that of the pseudo-data, which is nearly constant."""
         squares = (conditional.g - f) ** 2 / conditional.noise + jnp.log(conditional.noise)
         real = self.process.data.real
@@ -137,11 +147,14 @@ class LatentTarget(Target):
     def point(self, conditional: Conditional, white: Array) -> Point:
         f = conditional.function(white, self.process.data.real)
         log_density = conditional.prior.log_density + conditional.log_evidence - white @ white / 2
-        log_density += self._correction(conditional, f)
+        log_density += self.correction(conditional, f)
         return Point(conditional.prior.position, log_density, (conditional, f))
 
     def evaluate(self, position: Array, latent: Array) -> Point:
         return self.point(self.conditional(Prior.at(self.process, position)), latent)
+
+    def log_marginal(self, position: Array) -> Array:
+        return propagated_log_density(self.process, self.pseudo.at(position), position)
 
     def record(self, point: Point, latent: Array) -> dict[str, Array]:
         conditional, f = point.cache
@@ -178,7 +191,7 @@ class LatentTarget(Target):
         pairs = jnp.hstack([whites, jax.vmap(conditional.function, (0, None))(whites, real)])
 
         def evaluate(pair: Array) -> Point:
-            return Point(pair, self._correction(conditional, pair[size:]))
+            return Point(pair, self.correction(conditional, pair[size:]))
 
         def step(current: Point, each: tuple[Array, Array]) -> tuple[Point, Array]:
             return slice_ellipse(evaluate, current, pairs[0], each[0] - pairs[0], each[1])

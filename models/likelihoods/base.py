@@ -248,18 +248,23 @@ class Likelihood:
         return jax.nn.logsumexp(log_mass, axis=0), first, second
 
     def refined(
-        self, mean: Array, variance: Array, y: Array, size: Array, old: PseudoData, values: Values
+        self,
+        mean: Array,
+        variance: Array,
+        y: Array,
+        size: Array,
+        old: PseudoData,
+        values: Values,
+        share: float = 0.5,
     ) -> PseudoData:
-        """One damped step of expectation propagation, given eta's moments from the other rows."""
+        """A `share` of one step of expectation propagation, given eta's moments from other rows."""
         _, new_mean, new_variance = self.tilted(mean, variance, y, size, values)
         precision = jnp.maximum(1 / new_variance - 1 / variance, 1e-4 / variance)
         shift = new_mean * (precision + 1 / variance) - mean / variance
         unit = values.get("sigma", 1.0) ** 2
-        precision, shift = (
-            unit * precision + 1 / old.variance,
-            unit * shift + old.value / old.variance,
-        )
-        return PseudoData(shift / precision, 2 / precision)
+        precision = share * unit * precision + (1 - share) / old.variance
+        shift = share * unit * shift + (1 - share) * old.value / old.variance
+        return PseudoData(shift / precision, 1 / precision)
 
 
 def stirling_error(x: Array) -> Array:

@@ -49,13 +49,20 @@ class StudentT(Likelihood):
         return float(median), float(high - low) / 2.56 or super().typical(y, size, counts)[1]
 
     def refined(
-        self, mean: Array, variance: Array, y: Array, size: Array, old: PseudoData, values: Values
+        self,
+        mean: Array,
+        variance: Array,
+        y: Array,
+        size: Array,
+        old: PseudoData,
+        values: Values,
+        share: float = 0.5,
     ) -> PseudoData:
         # Outliers would need negative variances, so they are only given less weight.
         _, new_mean, new_variance = self.tilted(mean, variance, y, size, values)
         squared = ((y - new_mean) ** 2 + new_variance) * size / values["sigma"] ** 2
         inflation = (values["df"] + squared) / (values["df"] + 1)
-        return PseudoData(y, jnp.sqrt(old.variance * inflation / size))
+        return PseudoData(y, old.variance ** (1 - share) * (inflation / size) ** share)
 
 
 def _quantiles(y: np.ndarray, counts: Array, probs: np.ndarray) -> np.ndarray:

@@ -15,6 +15,7 @@ import priorly
 from priorly import GP, kernels, likelihoods, priors
 from priorly.inference.moves.base import Rates
 from priorly.inference.runs import density as density_run
+from priorly.inference.runs import process as process_run
 from priorly.inference.targets import latent
 from priorly.models import numerics
 
@@ -326,8 +327,22 @@ def test_latent_posteriors_match_importance_sampling(likelihood, sampler):
 
 
 @slow
-def test_a_latent_posterior_with_too_many_lengthscales_for_jumps():
-    _check_latent("bernoulli", "auto", columns=16)
+@pytest.mark.parametrize("sampler", ["auto", "nuts"])
+def test_a_latent_posterior_with_too_many_lengthscales_for_jumps(sampler):
+    _check_latent("bernoulli", sampler, columns=16)
+
+
+@slow
+def test_a_dragged_function_is_right_without_help(monkeypatch):
+    """Poor pseudo-data leave dragging more to do, and nothing else moves the function."""
+    monkeypatch.setattr(process_run, "LEAST_REHEARSED", 1)
+    monkeypatch.setattr(latent, "propagated", lambda process, pseudo, *_: _blurred(pseudo))
+    monkeypatch.setattr(latent, "_FUNCTION_STEPS", 0)
+    _check_latent("poisson", "metropolis", columns=2)
+
+
+def _blurred(pseudo):
+    return pseudo._replace(value=pseudo.value + 0.5, variance=3 * pseudo.variance)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,82 @@
+"""A latent function follows a long jump of its hyperparameters.
+
+Its white noise takes Hamiltonian steps while the density changes gradually from the old one to the
+new, and each step costs only products with two matrices. The way back retraces the same steps, so
+the energy that they add decides acceptance.
+
+After Neal, "Taking bigger Metropolis steps by dragging fast variables".
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from priorly.models import Array, gaussian
+
+from ..slicing import Point
+from ..targets.latent import Conditional, LatentTarget
+from .base import State
+
+# Each leg has a fresh momentum, and is about a third of an orbit.
+LEGS = 5
+_LEG_LENGTH, _LEAST_STEPS, _MOST_STEPS = 2.0, 3, 24
+
+
+class Dragged(NamedTuple):
+    point: Point
+    white: Array
+    hastings: Array
+    drift: Array  # the error in energy that smaller steps would remove
+
+
+def _root(conditional: Conditional, real: Array) -> Array:
+    """The slope of `Conditional.function`. It only steers, so single precision will do."""
+    kept = (real * conditional.noise)[:, None] * gaussian.inverse(conditional.total_root)
+    of_prior = kept.astype(np.float32) @ conditional.prior.root.astype(np.float32)
+    of_noise = (kept - jnp.diag(real)) * jnp.sqrt(conditional.noise)
+    return jnp.hstack([of_prior, of_noise.astype(np.float32)])
+
+
+def dragged(target: LatentTarget, state: State, position: Array, momenta: Array) -> Dragged:
+    """From `state` to the hyperparameters at `position`, given a standard normal row a leg."""
+    real = target.process.data.real
+    ends = (state.point.cache[0], target.evaluate(position, state.latent).cache[0])
+    centres = jnp.stack([end.function(0 * state.latent, real) for end in ends])
+    roots = jnp.vstack([_root(end, real) for end in ends])
+    steps = jnp.ceil(_LEG_LENGTH / jnp.exp(state.log_step_size))
+    steps = jnp.clip(steps, _LEAST_STEPS, _MOST_STEPS).astype(int)
+    size, total = (
+        jnp.minimum(jnp.exp(state.log_step_size), _LEG_LENGTH / steps),
+        len(momenta) * steps,
+    )
+    cos, sin = jnp.cos(size / 2), jnp.sin(size / 2)
+
+    def turned(white: Array, momentum: Array) -> tuple[Array, Array]:
+        """Half a step under the white noise's own density, exactly."""
+        return cos * white + sin * momentum, cos * momentum - sin * white
+
+    def corrections(f: Array) -> Array:
+        return jnp.stack([target.correction(end, own) for end, own in zip(ends, f, strict=True)])
+
+    def step(index: Array, carry: tuple[Array, ...]) -> tuple[Array, ...]:
+        white, momentum = turned(*carry[:2])
+        f = centres + (roots @ white.astype(np.float32)).reshape(2, -1)
+        (old, new), pull_back = jax.vjp(corrections, f)
+        [slopes] = pull_back(jnp.array([total - index - 0.5, index + 0.5]) / total)
+        force = slopes.ravel().astype(np.float32) @ roots
+        return *turned(white, momentum + size * force), carry[2] + (new - old) / total
+
+    def leg(index: Array, carry: tuple[Array, ...]) -> tuple[Array, ...]:
+        (white, kinetic, work), first = carry, momenta[index]
+        white, last, work = jax.lax.fori_loop(
+            index * steps, (index + 1) * steps, step, (white, first, work)
+        )
+        return white, kinetic + (last @ last - first @ first) / 2, work
+
+    white, kinetic, work = jax.lax.fori_loop(0, len(momenta), leg, (state.latent, 0.0, 0.0))
+    point = target.point(ends[1], white)
+    rise = target.correction(*point.cache) - target.correction(*state.point.cache)
+    rise -= (white @ white - state.latent @ state.latent) / 2
+    return Dragged(point, white, -kinetic, rise - kinetic - work)

@@ -1,0 +1,30 @@
+"""Which chains a Gaussian process gets, and what they change to if they mix badly."""
+
+import numpy as np
+
+from ..driver import Run
+from ..options import NUTS, Auto, Elliptical, Metropolis, Settings
+from .density import DensityRun, Landscape
+from .rehearsed import RehearsedRun
+
+# With fewer hyperparameters, jumps from a mixture finish before a network has been trained.
+LEAST_REHEARSED = 17
+
+
+def process_run(landscape: Landscape, settings: Settings, rng: np.random.Generator) -> Run:
+    sampler, chains = settings.sampler, settings.num_chains
+    dimension = len(landscape.modes[0].mean)
+
+    def with_nuts(known: Landscape) -> Run:
+        return DensityRun(known, NUTS(), chains, rng)
+
+    def rehearsed(known: Landscape) -> Run:
+        return RehearsedRun(known, chains, rng, with_nuts if isinstance(sampler, Auto) else None)
+
+    if isinstance(sampler, Auto | Metropolis) and dimension >= LEAST_REHEARSED:
+        return rehearsed(landscape)
+    if not isinstance(sampler, Auto):
+        return DensityRun(landscape, sampler, chains, rng)
+    return DensityRun(
+        landscape, Metropolis() if dimension else Elliptical(), chains, rng, with_nuts
+    )

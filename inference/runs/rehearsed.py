@@ -1,0 +1,81 @@
+"""Chains on a GP with many hyperparameters, whose proposals are rehearsed on a network."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import cast
+
+import numpy as np
+
+from ..adaptation.mixture import Component, Mixture, refit, reweighted
+from ..adaptation.survey import Survey
+from ..chains import Chains, Records
+from ..driver import Run
+from ..moves.base import Context, Jumps, Rates
+from ..moves.jumps import JumpMoves
+from ..moves.rehearsal import RehearsedMove
+from ..moves.transition import Transition
+from ..options import Metropolis, Progress
+from ..targets.latent import LatentTarget
+from .density import MAX_MODES, Landscape, first_state, with_one_step_size
+
+# A few jumps ask only the true density, and so can reach what the network does not know.
+_UNREHEARSED = Rates(jump=0.2, second_jump=0.0, redraw=0.2, swap=0.05)
+
+
+class RehearsedRun:
+    """`fallback` makes the run to change to if this one mixes badly."""
+
+    name = Metropolis.name
+
+    def __init__(
+        self,
+        landscape: Landscape,
+        num_chains: int,
+        rng: np.random.Generator,
+        fallback: Callable[[Landscape], Run] | None = None,
+    ) -> None:
+        self._given, self._fallback, self._restarts = landscape, fallback, 0
+        target, cost, jumps = landscape.target, landscape.density_cost, cast(Jumps, landscape.jumps)
+        self._jumps = jumps._replace(rates=_UNREHEARSED)
+        if isinstance(target, LatentTarget):
+            # Long jumps leave any fixed pseudo-data behind, and they make stretching needless.
+            target, cost = replace(target, stretch=None, rounds=2), 3 * cost
+            self._jumps = jumps._replace(rates=Rates(*np.divide(_UNREHEARSED, 3)))
+        self._landscape = replace(landscape, target=target)
+        self.cost = 2e-5 * len(jumps.prior_centre) + 1.5 * cost
+        self._survey = Survey(target, landscape.modes, jumps, 2 * cost, rng)
+        states = [first_state(self._landscape, rng) for _ in range(num_chains)]
+        self._chains = Chains(Transition((JumpMoves(), RehearsedMove())), states, rng, self.cost)
+
+    def _context(self, adaptation: float = 0.0) -> Context:
+        jumps, modes, walkers = self._jumps, self._landscape.modes, self._survey.walkers
+        components = [
+            *reweighted(refit(modes, walkers, len(walkers), MAX_MODES), 0.7),
+            *reweighted(modes, 0.25),
+            Component(0.05, jumps.prior_centre, np.diag(jumps.prior_scale**2)),
+        ]
+        mixture = Mixture.of(components, 2 * MAX_MODES + 1)
+        rate, stage = np.float64(adaptation), self._survey.stage
+        return Context(self._landscape.target, mixture, mixture, jumps, rate, stage)
+
+    def warm_up(self, count: int | None, progress: Progress) -> int:
+        count = 50 if count is None else count
+        rounds, tolerance = (10, 0.6) if self.cost < 2e-2 else (6, 0.9)
+        self._survey.explore(4 if self._restarts else rounds, tolerance, progress)
+        if count:
+            self._chains.advance(self._context(0.15), count, "Warming up", progress)
+        self._chains.states = with_one_step_size(self._chains.states)
+        return count
+
+    def draw(self, count: int, thin: int, progress: Progress) -> Records:
+        return self._chains.advance(self._context(), count, "Sampling", progress, thin)
+
+    def improved(self, records: Records, efficiency: float) -> Run | None:
+        self._restarts += 1
+        # A transition of NUTS costs tens of these, so it pays only where they are nearly useless.
+        if self._restarts > 1 and efficiency < 0.01 and self._fallback is not None:
+            return self._fallback(self._given)
+        if self._restarts > 1 and efficiency > 0.03:
+            return None
+        self._survey.visit(np.concatenate(records["position"]))
+        return self
