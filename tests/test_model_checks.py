@@ -176,6 +176,14 @@ def test_a_missing_intercept_is_the_one_concern_and_an_exact_fit_has_none():
     assert "no noise" in repr(priorly.fit(Linear(), table.eval("y = 2 * x"), USUAL).check_model())
 
 
+def test_a_stated_prior_is_a_concern_only_if_it_overrules_the_data():
+    table = RIGHT["gaussian, 200 rows"].table(np.random.default_rng(0))
+    for centre, sd, said in [(0.6, 0.3, ""), (0.6, 0.01, "of the precision"), (0, 0.1, "against")]:
+        model = Linear(priors={"coef[x]": dist.Normal(centre, sd)})
+        concerns = priorly.fit(model, table, USUAL).check_model().concerns
+        assert [said in each for each in concerns] == [True] * bool(said)
+
+
 def test_order_and_labels_that_come_from_the_response_are_no_dependence():
     table = RIGHT["gaussian, 200 rows"].table(np.random.default_rng(0))
     table["grade"] = pd.qcut(table.y, 6, labels=list("ABCDEF"))

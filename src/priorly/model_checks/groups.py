@@ -56,10 +56,21 @@ def _follows_response(group: Variable, y: np.ndarray) -> bool:
     return bool(np.count_nonzero(np.diff(group.values[order])) < group.distinct)
 
 
+def _variance_within(case: Case, effect: _Effect) -> tuple[float, int]:
+    """Of the standardised scores around each level's own effect, and its degrees of freedom."""
+    own, levels = case.residuals, effect.group.values
+    information = np.bincount(levels, effect.weights**2) + 1e-300
+    sums = np.array([np.bincount(levels, each * effect.weights) for each in own.standardised])
+    free = max(own.count - effect.group.distinct, 1)
+    within = (own.count - np.mean(sums**2, axis=0) @ (1 / information)) / free
+    # A likelihood of counts or levels has a variance of its own.
+    return max(within, min(1 / np.mean(own.score**2), 1) if own.is_discrete else 1e-9), free
+
+
 def _judged(case: Case, effect: _Effect, looks: int) -> Finding:
     """The mean product of two residuals in one level: the score test of a variance component.
 
-    Its tail is a chi-square's, with the larger of the variance that the model gives it and that
+    Its tail is an F's, with the larger of the variance that the model gives it and that
     which the residuals do once the effects are taken out.
     """
     group, along, weights = effect
@@ -72,7 +83,10 @@ def _judged(case: Case, effect: _Effect, looks: int) -> Finding:
     total = np.mean([pairs(each).sum() for each in weighted])
     variance = 2 * max(squares.sum(), np.mean([pairs(each**2).sum() for each in left]))
     freedom = squares.sum() ** 3 / np.sum(np.maximum(squares, 0) ** 1.5) ** 2
-    p_value = special.chdtrc(freedom, max(freedom + total * np.sqrt(2 * freedom / variance), 0))
+    within, free = _variance_within(case, effect)
+    p_value = special.fdtrc(
+        freedom, free, max(1 + total / within * np.sqrt(2 / freedom / variance), 0)
+    )
     return Finding.of(
         "dependence within groups",
         group.name + (f", along {along.name}" if along else ""),

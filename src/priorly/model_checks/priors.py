@@ -82,6 +82,12 @@ def find_decisive_prior(case: Case, draws: Values) -> Finding | None:
     # Their Monte Carlo error, allowing for draws that are worth a quarter of their number.
     error = log_prior.std() * np.sqrt(8 / len(z))
     limits, bounded = np.where(stated, _LEAST_STATED_SHARE, _LEAST_SHARE), np.clip(share, 0.1, 0.9)
+    # Under separation a stated prior is the remedy, so that one must also outweigh the curvature.
+    X = case.table.rows.X[:, : len(columns)]
+    information = (
+        case.residuals.slope**2 @ (X - X.mean(axis=0)) ** 2 * case.problem.num_rows / len(X)
+    )
+    share = np.where(stated, np.minimum(share, 1 - information * coef.var(axis=0)), share)
     conflict = pull / np.sqrt(bounded * (1 - bounded))
 
     def judged(at: int, size: float, limit: float, effect: float) -> Finding:
