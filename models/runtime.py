@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, fields
+from inspect import isfunction
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
@@ -21,6 +22,7 @@ from jax._src.xla_bridge import backends_are_initialized
 from threadpoolctl import ThreadpoolController
 
 from .compiled_code import CODE_BUDGET
+from .stored_code import StoredFunction
 
 # A NumPy array, a JAX array or a tracer: the formulas serve all three.
 Array = Any
@@ -144,7 +146,8 @@ def compiled(function: Callable[..., Any], static: tuple[int, ...] = ()) -> Call
         with _TRACING:
             return function(*(a.tree() if isinstance(a, OnDevice) else a for a in arguments))
 
-    return jax.jit(traced, static_argnums=static, compiler_options=_UNSPLIT_LOOPS)
+    name = f"{function.__module__}.{function.__qualname__}" if isfunction(function) else ""
+    return functools.wraps(function)(StoredFunction(traced, name, static, _UNSPLIT_LOOPS))
 
 
 def pytree(cls: type[Item]) -> type[Item]:

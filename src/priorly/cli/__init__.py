@@ -1,7 +1,9 @@
 """The command line. Each command imports what it needs, so that `--help` is instant."""
 
+import atexit
 import gc
 import io
+import os
 import sys
 import warnings
 from importlib import import_module
@@ -36,19 +38,24 @@ for command in (
 
 def _import_libraries() -> None:
     """Imports leave little garbage, and looking for it, then and at exit, slows a small job."""
+    # Fits hold BLAS to one thread, so its others would only spin while they start.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.disable()
     import_module("priorly.fitting")
     gc.freeze()
+    gc.set_threshold(50_000)
     gc.enable()
+    atexit.register(gc.freeze)
 
 
 def _prepare() -> None:
-    from priorly import InputError, enable_compilation_cache
+    from priorly import InputError
+    from priorly.cache import enable_compilation_cache, skip_repeated_tracing
 
     # A failed verdict is printed, so its warning would say everything twice.
     warnings.filterwarnings("ignore", message="FAILED")
     try:
-        enable_compilation_cache()
+        skip_repeated_tracing(enable_compilation_cache())
     except InputError as error:
         typer.echo(f"{error} Compiling afresh. Set PRIORLY_CACHE_DIR to another folder.", err=True)
 
