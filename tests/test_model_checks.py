@@ -225,6 +225,12 @@ def test_only_printing_checks_the_model_and_compiles_nothing(monkeypatch, compil
     assert (calls, compilations) == ([1], [])
 
 
+def test_a_comparison_says_which_fits_raise_concerns():
+    fit, table = made("interaction of 0.5 sigma")
+    fits = {"plain": fit, "mended": followed(codes(fit)["interactions"], table)}
+    assert "Model: plain: 1 concern; mended: no concerns." in repr(priorly.compare(fits))
+
+
 def test_a_check_that_breaks_does_not_withhold_the_table(monkeypatch):
     monkeypatch.setattr(fit_module, "check_model", lambda *_: 1 / 0)
     fit, _ = made("gaussian, 200 rows")

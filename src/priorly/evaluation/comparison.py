@@ -12,6 +12,7 @@ from priorly.models import InputError
 
 from ..results.expectations import log_jacobian
 from ..results.fit import Fit
+from ..results.heading import Heading
 from ..results.views import View
 
 
@@ -116,12 +117,5 @@ def compare(fits: Mapping[str, Fit]) -> pd.DataFrame:
         if loo.unreliable_rows
     ]
     scale = "The fits transform the response differently, so densities are on its original scale."
-    described = [scale] * is_mixed + [
-        f"{name}: {each.title}{f', for {each.encoding.response}' * is_mixed}; "
-        f"{each.sampler} sampler; "
-        f"{'; '.join(f'{k} {v}' for k, v in each.priors.items())}"
-        for name, each in fits.items()
-    ]
-    return View.of(
-        pd.DataFrame.from_dict(rows, orient="index").rename_axis("fit"), *failed, *described
-    )
+    heading = Heading.of_several(fits, *failed, scale * is_mixed)
+    return View.of(pd.DataFrame.from_dict(rows, orient="index").rename_axis("fit"), heading)

@@ -28,9 +28,9 @@ def _fails(finding: Finding | None) -> TypeGuard[Finding]:
 
 
 def _first_cause(*findings: Finding | None) -> list[Finding]:
-    """Any failure after the first is taken for its symptom."""
+    """Any concern after the first is taken for its symptom."""
     made = [each for each in findings if each is not None]
-    first = next(filter(_fails, made), None)
+    first = next((each for each in made if each.concern), None)
     return [each if each is first else each.as_symptom() for each in made]
 
 
@@ -67,11 +67,8 @@ def _of_the_noise(case: Case, lacks_terms: bool) -> list[Finding]:
     if _fails(influence):
         without = without_most_influential(case)
         variance = find_unequal_variance(without)
-        is_alone = (
-            find_outliers(without).passed
-            or influence.where == outliers.where
-            and case.residuals.is_discrete
-        )
+        is_same = case.residuals.is_discrete and influence.where == outliers.where
+        is_alone = is_same or find_outliers(without).passed
         rows = [influence, outliers] if is_alone else rows
     others = [variance, *rows, find_miscoverage(case)]
     if lacks_terms and case.residuals.is_discrete:

@@ -91,12 +91,16 @@ class ModelCheck:
         return pd.DataFrame(map(asdict, self.findings), columns=columns).set_index("check")
 
     @property
-    def headline(self) -> str:
+    def outcome(self) -> str:
         if self.unchecked:
-            return f"Model: not checked, since {self.unchecked}."
+            return f"not checked, since {self.unchecked}"
         count, rows = len(self.concerns), len(self.residuals)
         sample = f", in a sample of {rows:,} rows" * (rows < self.total_rows)
-        return f"Model: {count or 'no'} concern{'s' * (count != 1)}{sample}."
+        return f"{count or 'no'} concern{'s' * (count != 1)}{sample}"
+
+    @property
+    def headline(self) -> str:
+        return f"Model: {self.outcome}."
 
     def __repr__(self) -> str:
         return "\n".join([self.headline, *(f"- {each}" for each in self.concerns)])

@@ -47,9 +47,8 @@ def _narrower_counts(case: Case) -> Advice:
     if (trials := case.problem.encoding.role_columns.get("trials")) is not None:
         share = call.under("gaussian").of_response(f"I({{}} / {column(trials)})")
         return share.on(TABLE, weights=literal(trials)).advice()
-    return call.under(
-        "ordinal" if 3 <= len(np.unique(case.residuals.y)) <= 10 else "gaussian"
-    ).advice()
+    is_few = 3 <= len(np.unique(case.residuals.y)) <= 10
+    return call.under("ordinal" if is_few else "gaussian").advice()
 
 
 def find_dispersion(case: Case) -> Finding | None:
@@ -190,10 +189,8 @@ def find_miscoverage(case: Case) -> Finding | None:
         return None
     missed = np.mean(np.abs(own.normal) > special.ndtri(0.975))
     misses = missed * own.count
-    above, below = (
-        special.bdtrc(np.floor(misses) - 1, own.count, 0.05),
-        special.bdtr(np.ceil(misses), own.count, 0.05),
-    )
+    above = special.bdtrc(np.floor(misses) - 1, own.count, 0.05)
+    below = special.bdtr(np.ceil(misses), own.count, 0.05)
     p_value = 2 * min(above, below)
     if not own.is_discrete:
         # The residuals' variance is a sharper test of the same.
@@ -206,9 +203,8 @@ def find_miscoverage(case: Case) -> Finding | None:
     )
     evidence = f"The 95% intervals hold {1 - missed:.0%} of the rows"
     if own.is_discrete:
-        return finding.advising(
-            evidence, (_wider_counts if missed > 0.05 else _narrower_counts)(case)
-        )
+        change = _wider_counts if missed > 0.05 else _narrower_counts
+        return finding.advising(evidence, change(case))
     advice = _freed(case, missed > 0.05)
     return finding.advising(evidence, advice) if advice else finding
 

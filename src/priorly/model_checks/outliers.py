@@ -1,5 +1,7 @@
 """Rows that lie far from the fit, and rows that pull it towards themselves."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import special
 
@@ -50,6 +52,11 @@ def _named(case: Case, rows: np.ndarray) -> str:
     return f"{case.table.named_by or f'{case.response} ='} {listed(labels[:_NAMED] + more)}"
 
 
+def _at_rows(case: Case, finding: Finding, rows: np.ndarray) -> Finding:
+    """Findings are saved, so rows are named only where that is needed."""
+    return finding if finding.passed else replace(finding, where=_named(case, rows))
+
+
 def _advising(case: Case, finding: Finding, evidence: str, rows: np.ndarray) -> Finding:
     """To leave the rows out. Rows that cannot be told apart from the others raise no concern."""
     labels, response = literal(_labels(case, rows)), case.problem.encoding.schema.formula.response
@@ -74,15 +81,15 @@ def find_outliers(case: Case) -> Finding:
     order = np.argsort(-np.abs(t))
     rows = order[: max(np.sum(p_values * 2 * own.count < FALSE_ALARMS), 1)]
     share = np.sum(t[rows] ** 2) / max(t @ t, own.count * own.is_discrete, 1e-300)
-    where = _named(case, rows)
-    finding = Finding.of(
-        "outliers", where, share, _LEAST_OUTLYING_SHARE, 2 * own.count * p_values.min()
+    p_value = 2 * own.count * p_values.min()
+    finding = _at_rows(
+        case, Finding.of("outliers", "", share, _LEAST_OUTLYING_SHARE, p_value), rows
     )
     is_robust = own.likelihood.is_additive and not own.likelihood.is_gaussian
     if not finding.passed:
         count = f"{len(rows)} rows are outliers" if len(rows) > 1 else "One row is an outlier"
         reach = "up to " * (len(rows) > 1) + f"{abs(t[order[0]]):.1f}"
-        evidence = f"{count}, {reach} sds from the fit ({where})"
+        evidence = f"{count}, {reach} sds from the fit ({finding.where})"
         if own.is_discrete or is_robust:
             return _advising(case, finding, evidence, rows)
         return finding.advising(evidence, _robust(case))
@@ -123,10 +130,13 @@ def find_influence(case: Case) -> Finding | None:
     if case.span.shape[1] < 2:
         return None
     row, distance, p_value = _most_influential(case)
-    where = _named(case, np.array([row]))
+    rows, finding = (
+        np.array([row]),
+        Finding.of("influential rows", "", distance, _LEAST_COOK, p_value),
+    )
+    finding = _at_rows(case, finding, rows)
     evidence = (
-        f"One influential row ({where}) moves the coefficients by up to "
+        f"One influential row ({finding.where}) moves the coefficients by up to "
         f"{np.sqrt(distance * case.span.shape[1]):.1f} standard errors"
     )
-    finding = Finding.of("influential rows", where, distance, _LEAST_COOK, p_value)
-    return _advising(case, finding, evidence, np.array([row]))
+    return _advising(case, finding, evidence, rows)

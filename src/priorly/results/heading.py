@@ -1,6 +1,6 @@
 """What a fit's tables say about it, above and below their rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 if TYPE_CHECKING:
@@ -51,6 +51,24 @@ class Heading(str):
             lambda: repr(fit.shown_check()),
             _joined(_in_one_line(fit.priors), *fit.notes),
         )
+
+    @classmethod
+    def of_several(cls, fits: Mapping[str, "Fit"], *above: str) -> "Heading":
+        """For a table with a row for each fit."""
+        fits = dict(fits)
+        failed = ", ".join(str(name) for name, each in fits.items() if not each.check().passed)
+
+        def concerns() -> str:
+            said = (f"{k}: {x.shown_check().outcome}" for k, x in fits.items())
+            return f"Model: {'; '.join(said)}."
+
+        described = (
+            f"{name}: {each.title}, for {each.encoding.response}; {each.sampler} sampler. "
+            + _in_one_line(each.priors)
+            for name, each in fits.items()
+        )
+        sampler = f"Sampler: FAILED for {failed}." if failed else "Sampler: Passed for every fit."
+        return cls(_joined(*above), sampler, concerns, _joined(*described))
 
     def captioned(self, *lines: str) -> "Heading":
         return Heading(_joined(self.above, *lines), self.sampler, self.concerns, self.below)
