@@ -7,13 +7,14 @@ the energy that they add decides acceptance.
 After Neal, "Taking bigger Metropolis steps by dragging fast variables".
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from priorly.models import Array, gaussian
+from priorly.models import Array, GPPosterior, gaussian
 
 from ..slicing import Point
 from ..targets.latent import Conditional, LatentTarget
@@ -21,7 +22,7 @@ from .base import State
 
 # Each leg has a fresh momentum, and is about a third of an orbit.
 LEGS = 5
-_LEG_LENGTH, _LEAST_STEPS, _MOST_STEPS = 2.0, 3, 24
+_LEG_LENGTH, _LEAST_STEPS, _MOST_STEPS = 2.0, 3, 40
 
 
 class Dragged(NamedTuple):
@@ -39,18 +40,24 @@ def _root(conditional: Conditional, real: Array) -> Array:
     return jnp.hstack([of_prior, of_noise.astype(np.float32)])
 
 
+def _stiffness(process: GPPosterior, conditional: Conditional, root: Array) -> Array:
+    """The function's variance, in units of the least that a row's likelihood alone would give."""
+    data = process.data
+    _, sds = process.model.likelihood.peak(data.y, data.size, conditional.prior.values)
+    return jnp.where(data.real > 0, (root**2).sum(axis=1) / sds**2, 0).sum() / data.real.sum()
+
+
 def dragged(target: LatentTarget, state: State, position: Array, momenta: Array) -> Dragged:
     """From `state` to the hyperparameters at `position`, given a standard normal row a leg."""
     real = target.process.data.real
     ends = (state.point.cache[0], target.evaluate(position, state.latent).cache[0])
     centres = jnp.stack([end.function(0 * state.latent, real) for end in ends])
     roots = jnp.vstack([_root(end, real) for end in ends])
-    steps = jnp.ceil(_LEG_LENGTH / jnp.exp(state.log_step_size))
-    steps = jnp.clip(steps, _LEAST_STEPS, _MOST_STEPS).astype(int)
-    size, total = (
-        jnp.minimum(jnp.exp(state.log_step_size), _LEG_LENGTH / steps),
-        len(momenta) * steps,
-    )
+    # Both ends decide the steps alike, so that the way back takes the same.
+    stiffness = jnp.maximum(*map(partial(_stiffness, target.process), ends, jnp.split(roots, 2)))
+    longest = jnp.exp(state.log_step_size) / jnp.sqrt(1 + jnp.nan_to_num(stiffness))
+    steps = jnp.clip(jnp.ceil(_LEG_LENGTH / longest), _LEAST_STEPS, _MOST_STEPS).astype(int)
+    size, total = jnp.minimum(longest, _LEG_LENGTH / steps), len(momenta) * steps
     cos, sin = jnp.cos(size / 2), jnp.sin(size / 2)
 
     def turned(white: Array, momentum: Array) -> tuple[Array, Array]:

@@ -71,11 +71,11 @@ class RehearsedRun:
         return self._chains.advance(self._context(), count, "Sampling", progress, thin)
 
     def improved(self, records: Records, efficiency: float) -> Run | None:
+        if efficiency > 0.04:
+            return None
         self._restarts += 1
         # A transition of NUTS costs tens of these, so it pays only where they are nearly useless.
         if self._restarts > 1 and efficiency < 0.01 and self._fallback is not None:
             return self._fallback(self._given)
-        if self._restarts > 1 and efficiency > 0.03:
-            return None
         self._survey.visit(np.concatenate(records["position"]))
         return self
