@@ -79,10 +79,18 @@ def _groups(fit: Fitted) -> Iterator[Block]:
 
 
 def _drawn_inputs(fit: Fitted) -> list[str]:
-    """Those that bend, or a lone number, whose line is drawn through its rows."""
-    inputs = fit.encoding.inputs
-    is_lone = len(inputs) == 1 and next(iter(inputs.values())).kind != "category"
-    return list(inputs) if is_lone else curved_inputs(fit)
+    """Numbers that bend or are transformed, or a lone one, whose line is drawn through its rows."""
+    encoding, curved = fit.encoding, curved_inputs(fit)
+    return [
+        name
+        for name, known in encoding.inputs.items()
+        if known.kind != "category"
+        and (
+            name in curved
+            or len(encoding.inputs) == 1
+            or ((name,) in encoding.sources and name not in encoding.columns)
+        )
+    ]
 
 
 def _curves(fit: Fitted) -> Iterator[Block]:

@@ -30,6 +30,14 @@ def curved_inputs(fit: Fitted) -> list[str]:
     ]
 
 
+def _modelled_inputs(fit: Fitted) -> list[str]:
+    """All but those that are only in an offset, whose effect is known."""
+    encoding = fit.encoding
+    blocks = (block.sources for block in encoding.blocks if block.kind != "offset")
+    used = {name for each in (*encoding.sources, *blocks) for name in each}
+    return [name for name in encoding.inputs if name in used]
+
+
 def _has_two_values(fit: Fitted, name: str) -> bool:
     known, columns = fit.encoding.inputs[name], fit.encoding.columns
     if not fit.has_rows or name not in columns:
@@ -151,18 +159,21 @@ def _largest(frame: pd.DataFrame, most: int) -> pd.DataFrame:
 def contrast_rows(fit: Fitted) -> tuple[Forest | None, list[str]]:
     """The effects that one number can give, if there are any, and sentences on what is left out."""
     inputs, curved = fit.encoding.inputs, curved_inputs(fit)
-    names = [name for name, known in inputs.items() if known.levels[1:] or known.low != known.high]
-    notes = [
-        f"{name} has {len(inputs[name].levels):,} levels, which fit.contrast({name!r}) compares."
-        for name in names
-        if len(inputs[name].levels) > 2 * MAX_BARS
-    ]
-    names = [x for x in names if x not in curved and len(inputs[x].levels) <= 2 * MAX_BARS]
+    names, notes = [], []
+    for name in _modelled_inputs(fit):
+        known = inputs[name]
+        if len(known.levels) > 2 * MAX_BARS:
+            count = len(known.levels)
+            notes.append(f"{name} has {count:,} levels, which fit.contrast({name!r}) compares.")
+        elif len(known.levels) < 2 and known.low == known.high:
+            notes.append(f"{name} never varies, so its effect cannot be seen.")
+        elif name not in curved:
+            names.append(name)
     most = MAX_OF_PROCESS if fit.encoding.schema.model == "gp" else MAX_INPUTS
     if len(shown := most_relevant(fit, names, most)) < len(names):
         notes.append(
             f"Of {len(names):,} inputs, these are the first and the {most - 1} others that matter "
-            "most. fit.contrast(name) gives any one."
+            "most, some of them perhaps by chance. fit.contrast(name) gives any one."
         )
     pairs, parts = list(_interactions(fit, shown))[:MAX_INTERACTIONS], []
     for name in shown:
