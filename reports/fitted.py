@@ -58,7 +58,7 @@ class Fitted(Protocol):
 
 
 # Given its hyperparameters a GP's curve is known exactly, so few draws of them make a smooth band.
-_CURVE_DRAWS = 100
+_FEWEST_DRAWS = 50
 
 
 class _Remembering:
@@ -79,5 +79,6 @@ def remembering(fit: Fitted) -> Fitted:
 def with_few_draws(fit: Fitted) -> Fitted:
     """The same fit, with fewer draws for its predictions where each one costs a factorisation."""
     sketch: Any = copy.copy(vars(fit).get("_fit", fit))
-    sketch.predictor = sketch.plan.predictor(sketch.pooled(), _CURVE_DRAWS)
+    count = max(sketch.predictor.count // 8, _FEWEST_DRAWS)
+    sketch.predictor = sketch.plan.predictor(sketch.pooled(), count)
     return sketch
