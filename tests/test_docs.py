@@ -2,6 +2,7 @@
 
 import re
 import runpy
+import shutil
 from pathlib import Path
 
 import nbformat
@@ -30,6 +31,7 @@ def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch):
 @pytest.mark.slow
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
 def test_a_tutorial_runs_and_draws_its_pictures(path, tmp_path):
+    shutil.copytree(path.parent / "data", tmp_path / "data")
     notebook = NotebookClient(
         nbformat.read(path, 4), timeout=900, resources={"metadata": {"path": tmp_path}}
     ).execute()
