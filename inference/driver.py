@@ -68,12 +68,13 @@ class Sampled:
 
 
 class Aims(NamedTuple):
-    """The draws to start with in all, the effective sample size to reach, and the most draws that
-    a chain stores."""
+    """The draws to start with in all, the effective sample size to reach, the most draws that a
+    chain stores, and the most times longer that it becomes at once."""
 
     first: int
     effective: int
     stored: int = MAX_STORED
+    growth: float = 4.0
 
     @classmethod
     def at(cls, cost: float) -> "Aims":
@@ -102,9 +103,9 @@ def sample(run: Run, subject: Subject, settings: Settings, aims: Aims | None = N
     progress, chains = settings.progress, settings.num_chains
     warmup, restarts, thin, records = run.warm_up(settings.num_warmup, progress), 0, 1, None
     while True:
-        first, target, stored = aims or Aims.at(run.cost)
+        first, target, stored, growth = aims or Aims.at(run.cost)
         if records is None:
-            records = run.draw(settings.num_samples or max(first // chains, 300), thin, progress)
+            records = run.draw(settings.num_samples or max(first // chains, 200), thin, progress)
         posterior = subject.posterior(records)
         if not settings.checked:
             return Sampled(posterior, {}, run.name, Verdict(()), warmup)
@@ -121,7 +122,7 @@ def sample(run: Run, subject: Subject, settings: Settings, aims: Aims | None = N
         if better is None and (settings.num_samples or shortfall <= 1 or done >= cap):
             break
         if better is None:
-            wanted = min(int(done * np.clip(1.15 * shortfall, 1.25, 4)), cap)
+            wanted = min(int(done * np.clip(1.15 * shortfall, 1.25, growth)), cap)
             records, thin = _extended(run, records, thin, wanted, stored, progress)
         else:
             # Draws that tuned a sampler are not its output.

@@ -25,7 +25,15 @@ from .prediction.predictor import Predictor
 from .prediction.process_share import ProcessShare
 from .prediction.selection import Selection
 from .prediction.shares import with_ones
-from .process import Belief, GPPosterior, Solver, collapsed_gp_model, kernel_of
+from .process import (
+    WHITE_WEIGHTS,
+    Approximation,
+    Belief,
+    GPPosterior,
+    Solver,
+    collapsed_gp_model,
+    kernel_of,
+)
 from .runtime import (
     Array,
     OnDevice,
@@ -45,7 +53,7 @@ from .runtime import (
 )
 from .solvers.conjugate import LinearPosterior, locate_scales, penalized_solution
 from .solvers.covariance import Covariance
-from .solvers.hilbert import BasisFunctions, HilbertBasis, has_basis
+from .solvers.hilbert import MAX_BASIS_FUNCTIONS, BasisFunctions, HilbertBasis, has_basis
 from .solvers.inducing import MAX_INDUCING_POINTS, InducingPoints
 from .solvers.quadrature import Quadrature, Region
 from .solvers.spectral import Compressed, CompressedModel, FlatBlock, Spectrum, collapsed_model

@@ -16,7 +16,7 @@ def triangular_factor(rows: np.ndarray) -> np.ndarray:
     if height == 0:
         return rows[:0]
     # The recursive routine is several times faster than `geqrf` on tall matrices.
-    packed, _, _ = lapack.dgeqrt(min(16, height), rows)
+    packed, _, _ = lapack.dgeqrt(min(max(16, height // 16), 96, height), rows)
     return np.triu(packed[:height])
 
 

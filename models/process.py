@@ -10,6 +10,10 @@ from .kernels import Kernel
 from .model import Model
 from .runtime import Array
 
+# The variable that an approximate GP samples in place of f, unless the noise is Gaussian: standard
+# normal numbers, which the solver's `prior_root` turns into the weights of its `features`.
+WHITE_WEIGHTS = "f_white"
+
 
 class Belief(NamedTuple):
     """A Gaussian over eta at some rows.
@@ -50,6 +54,16 @@ class Solver(Protocol):
 
     def path_features(self, kernel: Kernel, new: Array, term: int | None) -> Array:
         """What `path_weights` multiply, as rows by weights."""
+
+
+class Approximation(Solver, Protocol):
+    """A solver for which f is a weighted sum of features that no hyperparameter changes."""
+
+    def features(self, kernel: Kernel, X: np.ndarray) -> np.ndarray:
+        """Rows by weights."""
+
+    def prior_root(self, kernel: Kernel) -> Array:
+        """The Cholesky factor of the weights' prior covariance, or its diagonal if that is all."""
 
 
 def kernel_of(model: Model) -> Kernel:

@@ -8,7 +8,7 @@ import priorly
 from priorly import GP, InputError, kernels
 from priorly.binding import Problem
 from priorly.inference.adaptation import gp_modes, modes
-from priorly.inference.approximation import sizing
+from priorly.inference.approximation import sampling
 from priorly.models import BasisFunctions, GPPosterior, InducingPoints, Predictor, numerics
 from priorly.reports import fit_report
 
@@ -87,8 +87,7 @@ def test_a_short_lengthscale_is_not_taken_for_noise():
 
 @pytest.mark.slow
 def test_too_few_inducing_points_fail_the_verdict(monkeypatch):
-    for module in (priorly.models.solvers.inducing, sizing):
-        monkeypatch.setattr(module, "MAX_INDUCING_POINTS", 16)
+    monkeypatch.setattr(sampling, "MAX_INDUCING_POINTS", 16)
     X, y = wave(400, 2, noise=0.1)
     with pytest.warns(priorly.FailedChecksWarning, match="With 16 inducing points"):
         fit = priorly.fit(GP(approximation="inducing"), X, y + 0.5 * np.sin(90 * X[:, 0]))

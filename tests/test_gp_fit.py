@@ -197,7 +197,6 @@ BAD = {
     "does not apply to a GP": lambda: priorly.fit(GP(), X, Y, sampler="gibbs"),
     "improper": lambda: priorly.fit(GP(kernels.Matern(lengthscale=priorly.priors.Flat())), X, Y),
     "approximation='auto'": lambda: priorly.fit(GP(approximation="exact"), *wave(300_000)),
-    "at most 3,000 rows": lambda: priorly.fit(GP(likelihood="student_t"), *wave(3001)),
 }
 
 

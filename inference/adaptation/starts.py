@@ -101,6 +101,12 @@ class Starts:
         draws = self.centre + self.scale * rng.normal(size=(8 if is_cheap else 2, len(self.centre)))
         return np.vstack([self.centre, ladder[0], *self._periodic(process), *ladder[1:], draws])
 
+    def few(self, process: GPPosterior, rng: np.random.Generator) -> np.ndarray:
+        """For a search that then tries each lengthscale. Sums and periods need every start."""
+        if self.marks("period").any() or len(list(kernel_of(self._model).leaves())) > 1:
+            return self.everywhere(process, rng)
+        return np.array([self.centre, *(self.at(self._guesses(rung / 7)) for rung in (4, 0, 2))])
+
     def _periodic(self, process: GPPosterior) -> list[np.ndarray]:
         candidates = []
         is_cheap = process.data.cost < 3e-4

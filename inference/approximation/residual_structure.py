@@ -10,11 +10,13 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from .nearest_neighbours import compact_cells, spreads
+from priorly.models import in_threads
+
+from .nearest_neighbours import spreads
 
 _NEIGHBOURS = 8
 # Sums over cells of rows show structure that is broad but faint.
-_CELL_SIZES, _LEAST_CELLS = (1, 8, 64), 100
+_CELL_SIZES, _LEAST_CELLS = (8, 64), 100
 _MOST_PAIRED = 16
 
 
@@ -27,15 +29,16 @@ class Structure(NamedTuple):
     reach: float  # the usual distance to the farthest neighbour, in sds of the columns
 
 
-def _neighbour_test(points: np.ndarray, residuals: np.ndarray) -> tuple[float, float, float]:
+def _neighbour_test(
+    tree: "scipy.spatial.KDTree", residuals: np.ndarray
+) -> tuple[float, float, float]:
     """The z score, the mean product of neighbours, and their reach."""
-    count = len(points)
+    count = tree.n
     # Roughly nearest is as good for a test, and far quicker in many dimensions.
-    distances, nearest = scipy.spatial.KDTree(points).query(points, _NEIGHBOURS + 1, eps=1.0)
+    distances, nearest = tree.query(tree.data, _NEIGHBOURS + 1, eps=1.0)
     own = np.arange(count)[:, None]
-    low, high = np.divmod(
-        np.unique(np.minimum(own, nearest) * count + np.maximum(own, nearest)), count
-    )
+    pairs = np.sort(np.minimum(own, nearest) * count + np.maximum(own, nearest), axis=None)
+    low, high = np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], count)
     products = (residuals[low] * residuals[high])[low != high]
     z = products.sum() / (np.linalg.norm(products) or 1.0)
     return z, products.mean(), float(np.median(distances[:, -1]))
@@ -61,12 +64,18 @@ def residual_structure(
     points = (X - X.mean(axis=0)) / spreads(X) + jitter
     residuals = (residuals - residuals.mean()) / (residuals.std() or 1.0)
 
-    def along(view: tuple[int, ...], size: int) -> Structure:
-        own = points[:, view]
-        cells = compact_cells(own, size) if size > 1 else np.arange(len(own))[:, None]
-        z, share, reach = _neighbour_test(own[cells].mean(axis=1), residuals[cells].mean(axis=1))
+    sizes = [size for size in _CELL_SIZES if len(X) >= size * _LEAST_CELLS]
+
+    def along(view: tuple[int, ...]) -> Structure:
+        tree = scipy.spatial.KDTree(points[:, view], leafsize=4)
+        found, ordered = [_neighbour_test(tree, residuals)], tree.indices
+        for size in sizes:
+            # A balanced tree halves its rows again and again, so equal runs of them are its cells.
+            edges = np.linspace(0, len(X), 2 ** round(np.log2(len(X) / size)) + 1).astype(int)
+            both = np.column_stack([tree.data[ordered], residuals[ordered]])
+            means = np.add.reduceat(both, edges[:-1]) / np.diff(edges)[:, None]
+            found.append(_neighbour_test(scipy.spatial.KDTree(means[:, :-1]), means[:, -1]))
+        z, share, reach = max(found)
         return Structure(z, share, view, reach)
 
-    sizes = [size for size in _CELL_SIZES if size == 1 or len(X) >= size * _LEAST_CELLS]
-    strongest = (max(along(view, size) for size in sizes) for view in _views(X, columns))
-    return sorted(strongest, reverse=True)
+    return sorted(in_threads(along, _views(X, columns)), reverse=True)

@@ -1,13 +1,14 @@
 """Building an approximate GP that suits its own posterior."""
 
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from priorly.models import (
-    MAX_INDUCING_POINTS,
     BasisFunctions,
     Covariance,
+    Density,
     GPPosterior,
     InducingPoints,
     InputError,
@@ -15,9 +16,12 @@ from priorly.models import (
     Predictor,
     Solver,
     Values,
+    collapsed_gp_model,
+    has_basis,
     kernel_of,
 )
 
+from ..adaptation.costly_modes import COSTLY, CostlyDensity
 from ..adaptation.gp_modes import modes_near, values_at
 from ..adaptation.modes import Mode
 from ..adaptation.starts import Starts
@@ -29,13 +33,21 @@ CLOSE = 5.0  # a mode matters if its log mass is within this of the best
 _TEST_ROWS = 2000
 _MAX_STRICTNESS, _MAX_BUILDS = 3, 9
 # Inducing points that miss this share of the noise variance are too few to be worth trying.
-_MAX_MISSED = 0.05
+_MAX_MISSED = 0.1
 # With inducing points at this share of the rows, the exact GP costs little more.
 _EXACT_SHARE = 0.75
 
 
 def _contenders(modes: list[Mode]) -> list[Mode]:
     return [mode for mode in modes[:3] if mode.log_mass > modes[0].log_mass - CLOSE]
+
+
+class Allowance(NamedTuple):
+    """The most basis functions and inducing points, and whether the exact GP may replace them."""
+
+    functions: int
+    points: int
+    exact: bool
 
 
 @dataclass
@@ -49,11 +61,17 @@ class Sizing:
     weights: np.ndarray
     starts: Starts
     progress: Progress
-    tries_basis: bool
+    allowed: Allowance
+    has_outgrown_basis: bool = False
     strictness: int = 0
     process: GPPosterior = field(init=False)
     modes: list[Mode] = field(init=False)
     _error: float | None = field(init=False, default=None)
+
+    @property
+    def tries_basis(self) -> bool:
+        is_ruled_out = self.asked == "inducing" or self.has_outgrown_basis
+        return not is_ruled_out and has_basis(kernel_of(self.model))
 
     @property
     def is_exact(self) -> bool:
@@ -98,8 +116,10 @@ class Sizing:
         data = (self.X, self.y, self.weights)
         if not self.tries_basis:
             wanted = self._to_follow(draws)
-            points = InducingPoints.sized_for(self.model, wanted, *data, self.strictness)
-            is_dense = self.asked == "auto" and len(points.anchors) > _EXACT_SHARE * len(self.y)
+            points = InducingPoints.sized_for(
+                self.model, wanted, *data, self.strictness, self.allowed.points
+            )
+            is_dense = self.allowed.exact and len(points.anchors) > _EXACT_SHARE * len(self.y)
             return Covariance.padded(*data) if is_dense else points
         hyperparameters = self.model.hyperparameters()
         shorter = {
@@ -107,27 +127,46 @@ class Sizing:
             for name, each in draws.items()
         }
         for wanted in (shorter, draws) if generous else (draws,):
-            if (
-                basis := BasisFunctions.sized_for(self.model, wanted, *data, self.strictness)
-            ) is not None:
+            basis = BasisFunctions.sized_for(
+                self.model, wanted, *data, self.strictness, self.allowed.functions
+            )
+            if basis is not None:
                 return basis
         if self.asked == "basis":
             raise InputError(
                 "The function is too rough, or its lengthscales too unequal, for basis functions. "
                 "Use approximation='auto'."
             )
-        self.tries_basis, self.strictness = False, 0
+        self.has_outgrown_basis, self.strictness = True, 0
         return self._build(draws, generous)
+
+    def _modes_near(self, earlier: list[Mode]) -> list[Mode]:
+        if self.process.data.cost < COSTLY:
+            return modes_near(self.process, self.starts, earlier)
+        density = CostlyDensity(Density(collapsed_gp_model, self.process), self.starts)
+        return density.follow(earlier).modes
+
+    def reaches(self, modes: list[Mode], draws: Values) -> bool:
+        """Build for these, with enough inducing points if there may be that many.
+
+        With too few, a climb would drift to lengthscales that they can follow.
+        """
+        self.modes = modes
+        while True:
+            self.process = GPPosterior(self.model, self._build(draws, False))
+            if (missed := self.missed_share(draws)) <= _MAX_MISSED:
+                return True
+            room = self.allowed.points / len(self.process.data.anchors)
+            # In several columns, the variance left out falls far slower than this.
+            is_hopeless = self.X.shape[1] > 3 and missed / room**3 > _MAX_MISSED
+            if is_hopeless or not self.can_grow():
+                return False
+            self.strictness += 1
 
     def at(self, modes: list[Mode]) -> "Sizing":
         """A copy, settled near the modes of a similar posterior."""
         sized, draws = replace(self), self.around(modes, 0.5)
-        sized.modes = modes
-        sized.process = GPPosterior(self.model, sized._build(draws, False))
-        # With too few inducing points the climb would drift to lengthscales that they can follow.
-        while sized.can_grow() and sized.missed_share(draws) > _MAX_MISSED:
-            sized.strictness += 1
-            sized.process = GPPosterior(self.model, sized._build(draws, False))
+        sized.reaches(modes, draws)
         sized.settle(modes, draws, is_built=True)
         return sized
 
@@ -138,7 +177,7 @@ class Sizing:
             self.progress("Sizing the approximation", attempt / _MAX_BUILDS)
             if attempt or not is_built:
                 self.process = GPPosterior(self.model, self._build(draws, generous))
-            self.modes = modes = modes_near(self.process, self.starts, modes[:4])
+            self.modes = modes = self._modes_near(modes[:4])
             draws = self.around(modes, 1.3)
             was_generous, generous = generous and self.tries_basis, not self.covers(draws)
             if not (generous or was_generous):
@@ -150,7 +189,7 @@ class Sizing:
             # Away from their frozen kernel, sparse inducing points misjudge the evidence.
             self.strictness = 2
             self.settle(self.modes, self.around(self.modes, 1.0))
-        modes = modes_near(self.process, self.starts, self.modes[:2] + others[:2])
+        modes = self._modes_near(self.modes[:2] + others[:2])
         self.settle(modes, self.around(modes, 1.3))
 
     def grow(self, draws: Values) -> None:
@@ -188,5 +227,5 @@ class Sizing:
         return (
             not self.is_exact
             and self.strictness < _MAX_STRICTNESS
-            and len(self.process.data.anchors) < MAX_INDUCING_POINTS
+            and len(self.process.data.anchors) < self.allowed.points
         )

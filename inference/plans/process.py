@@ -12,6 +12,7 @@ import numpyro.distributions as dist
 from scipy import special
 
 from priorly.models import (
+    WHITE_WEIGHTS,
     Array,
     Covariance,
     Density,
@@ -37,11 +38,13 @@ from priorly.models import (
     require_densities,
 )
 
+from ..adaptation.costly_modes import COSTLY, CostlyDensity
 from ..adaptation.expectation_propagation import follow_hyperparameters, on_pseudo_data
 from ..adaptation.gp_modes import as_draws, fit_pseudo_data, posterior_modes, tune
 from ..adaptation.mixture import Component
 from ..adaptation.modes import Mode
 from ..adaptation.starts import Starts
+from ..approximation.latent import sample_approximate_latent_gp
 from ..approximation.sampling import needs_approximation, sample_approximate_gp
 from ..chains import Records
 from ..checks.convergence import by_parameter
@@ -49,13 +52,15 @@ from ..checks.exact import check_quantiles, check_scores, map_draws, site_draws,
 from ..checks.verdict import Check, Verdict
 from ..driver import Sampled, sample
 from ..moves.base import Jumps
-from ..options import Exact, Settings, Surrogate
+from ..options import Auto, Exact, Settings, Surrogate
 from ..runs.density import MAX_MODES, Landscape
 from ..runs.process import process_run
 from ..targets.base import Target
 from ..targets.collapsed import CollapsedTarget
 from ..targets.latent import LatentTarget, Stretch
+from ..targets.weight_space import FeatureRows, WeightSpaceTarget, weight_space_model
 from .base import Estimate, Plan
+from .costly_process import MAX_SCREENED_DIMENSION, Screening
 
 # The n × n matrices alive at once while one chain takes a gradient.
 _MATRICES_PER_CHAIN = 12
@@ -120,6 +125,9 @@ class ProcessPlan(Plan):
         super().__init__(model, rows, labels)
         self._kind = approximation if isinstance(approximation, str) else "auto"
         self.approximation = None if isinstance(approximation, str) else approximation
+        # What the checks need to know of the latest run.
+        self._screening: Screening | None = None
+        self._feature_rows: FeatureRows | None = None
 
     @property
     def samplers(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -146,9 +154,8 @@ class ProcessPlan(Plan):
         if self.approximation is None and needed > memory:
             raise InputError(
                 f"An exact GP on {count:,} rows needs about {needed / 1e9:,.0f} GB, and this "
-                f"process may use {memory / 1e9:.1f}. With Gaussian noise, fit it with "
-                "approximation='auto'. Otherwise use a sample of the rows, or add counts "
-                "up into bins."
+                f"process may use {memory / 1e9:.1f}. Fit it with approximation='auto', or use "
+                "a sample of the rows."
             )
 
     @property
@@ -169,16 +176,11 @@ class ProcessPlan(Plan):
 
     def sample(self, settings: Settings) -> Sampled:
         if self._with_mean is not None:
-            return self._with_mean.sample(settings)
+            sampled = self._with_mean.sample(settings)
+            self.approximation = self._with_mean.approximation
+            return sampled
         if needs_approximation(self._kind, self.model, len(self.rows.X)):
-
-            def sample_with(solver: Solver | None, modes: list[Mode]) -> Sampled:
-                self.approximation = solver
-                return self._sample(settings, modes)
-
-            return sample_approximate_gp(
-                self._kind, self.model, self.rows, self.starts, self.labels, settings, sample_with
-            )
+            return self._sample_approximately(settings)
         self._require_memory()
         if not isinstance(settings.sampler, Exact):
             settings.require_one_of(self.samplers, "a GP")
@@ -192,6 +194,21 @@ class ProcessPlan(Plan):
         f = self.closed_form().sample(np.random.default_rng(settings.seed), math.prod(shape))["f"]
         return Sampled({"f": f.reshape(*shape, -1)}, {}, "exact", Verdict(()))
 
+    def _sample_approximately(self, settings: Settings) -> Sampled:
+        def collapsed(solver: Solver | None, modes: list[Mode]) -> Sampled:
+            self.approximation = solver
+            return self._sample(settings, modes)
+
+        def latent(target: WeightSpaceTarget, modes: list[Mode]) -> Sampled:
+            self.approximation, self._feature_rows = target.rows.process.data, target.rows
+            rng = np.random.default_rng(settings.seed)
+            return self._run(target, modes, target.cost, settings, rng)
+
+        problem = (self._kind, self.model, self.rows, self.starts, self.labels, settings)
+        if self.model.likelihood.is_gaussian:
+            return sample_approximate_gp(*problem, collapsed)
+        return sample_approximate_latent_gp(*problem, latent)
+
     def _sample(self, settings: Settings, modes: list[Mode] | None = None) -> Sampled:
         """`modes` spares the search, where it has been made already."""
         process, starts, sampler = self.process, self.starts, settings.sampler
@@ -199,7 +216,13 @@ class ProcessPlan(Plan):
         settings.progress("Finding modes", 0.0)
         target: Target = CollapsedTarget(process)
         cost, likelihood = process.data.cost, self.model.likelihood
+        costly = None
         if likelihood.is_gaussian and dimension and not isinstance(sampler, Surrogate):
+            if cost > COSTLY and dimension <= MAX_SCREENED_DIMENSION:
+                costly = CostlyDensity(Density(collapsed_gp_model, process), starts, modes)
+                if not modes:
+                    costly.search(starts.few(process, rng))
+                modes = costly.explore().modes
             modes = modes or posterior_modes(process, starts, rng)
         else:
             pseudo, position = fit_pseudo_data(process, starts)
@@ -209,10 +232,26 @@ class ProcessPlan(Plan):
             separable = likelihood.unbounded_side(*self.rows[1:3]).all() and np.any(stretch)
             target = LatentTarget(process, moving, stretch if separable else None)
             cost = 2 * cost + 5e-5 if dimension else cost / 10 + 5e-5
+        return self._run(target, modes, cost, settings, rng, costly)
+
+    def _run(
+        self,
+        target: Target,
+        modes: list[Mode],
+        cost: float,
+        settings: Settings,
+        rng: np.random.Generator,
+        costly: CostlyDensity | None = None,
+    ) -> Sampled:
+        starts, dimension = self.starts, len(self.starts.centre)
         # Lengthscales may swap with one another, which is how correlated inputs trade places.
         jumps = Jumps(starts.centre, starts.scale, np.flatnonzero(starts.marks("lengthscale")))
         landscape = Landscape(target, _components(modes), cost, jumps if dimension else None)
-        return sample(process_run(landscape, settings, rng), self, settings)
+        self._screening = None
+        if costly is None or not isinstance(settings.sampler, Auto):
+            return sample(process_run(landscape, settings, rng), self, settings)
+        self._screening = Screening(self.process, costly, landscape, settings, rng)
+        return sample(self._screening.run, self, settings, self._screening.aims)
 
     def posterior(self, records: Records) -> Records:
         unpadded = {"f": records["f"][..., : len(self.rows.X)]} if "f" in records else {}
@@ -225,10 +264,17 @@ class ProcessPlan(Plan):
             names, values = by_parameter(self.posterior(records), {})
             exact = self.closed_form().quantiles(np.array([0.1, 0.5, 0.9]))
             return [check_quantiles("closed form", names, values, exact)]
+        if WHITE_WEIGHTS in records:
+            plain = Density(weight_space_model, self._feature_rows)
+            return [check_scores(plain, spaced(sites, 200), self.labels, 1.0)]
         if "f" in records:
             plain = Density(plain_model, (self.model, process.data))
             return [check_scores(plain, sites, self.labels, 8 * cost)]
-        scores = check_scores(Density(collapsed_gp_model, process), sites, self.labels, 4 * cost)
+        if self._screening is not None and self._screening.is_in_use:
+            scores = self._screening.check_scores(records, self.labels)
+        else:
+            collapsed = Density(collapsed_gp_model, process)
+            scores = check_scores(collapsed, sites, self.labels, 4 * cost)
         if self.approximation is not None:
             return [scores]
         # The scores use an analytic gradient, so the density behind it is held to the plain one.
@@ -267,6 +313,8 @@ class ProcessPlan(Plan):
         return Predictor.of(self.model, draws, self.process.data)
 
     def log_likelihood(self, draws: Values) -> np.ndarray:
+        if self.approximation is not None and not self.model.likelihood.is_gaussian:
+            raise InputError("Without Gaussian noise, this needs GP(approximation='exact').")
         if "f" in draws:
             return super().log_likelihood(draws)
         return map_rows(GPPosterior.log_evidence, self.process, draws, self.process.data.cost)
@@ -297,6 +345,8 @@ class ProcessPlan(Plan):
             raise InputError(
                 f"The {likelihood.name} likelihood has no marginal likelihood to tune."
             )
+        if self.approximation is not None and not likelihood.is_gaussian:
+            raise InputError("An approximate GP has a point estimate only with Gaussian noise.")
         require_densities(self.model.priors())
         self._require_memory()
         own = self._with_mean or self

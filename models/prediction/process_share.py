@@ -11,7 +11,7 @@ from scipy.linalg import lapack
 from ..errors import InputError
 from ..hyperparameters import Values
 from ..kernels.binding import find_term
-from ..process import Belief, GPPosterior, kernel_of
+from ..process import WHITE_WEIGHTS, Belief, GPPosterior, kernel_of
 from ..runtime import Array, compiled, map_rows, padded_rows, repeat_last_row, to_numpy
 from .pathwise import posterior_functions
 from .selection import Selection, digest
@@ -44,14 +44,14 @@ def _leave_one_out(process: GPPosterior, values: Values) -> Belief:
 
 
 class ProcessShare(Share):
-    """`draws` holds the inferred hyperparameters, and `f` if it was sampled."""
+    """`draws` holds the inferred hyperparameters, and `f` or its weights if they were sampled."""
 
     rows_at_once = 2048
 
     def __init__(self, process: GPPosterior, draws: Values) -> None:
         self._process = process
         self._count = len(next(iter(draws.values()))) if draws else 1
-        own = [name for name in (*process.model.inferred(), "f") if name in draws]
+        own = [name for name in (*process.model.inferred(), "f", WHITE_WEIGHTS) if name in draws]
         self._draws = {name: draws[name] for name in own} | {"index": np.arange(self._count)}
         if "f" in draws:
             padding = len(process.data.y) - draws["f"].shape[1]
@@ -69,7 +69,7 @@ class ProcessShare(Share):
     def belief(self, X: np.ndarray, component: str | None) -> Belief:
         marginals, shared = _Marginals(self._term(component)), (self._process, padded_rows(X))
         belief = map_rows(marginals, shared, self._draws, self._process.data.cost)
-        return Belief(*(each[:, : len(X)] for each in belief))
+        return jax.tree.map(lambda each: each[:, : len(X)], belief)
 
     def joint(self, X: np.ndarray) -> Belief:
         """The mean and full covariance of f under the first draw."""
@@ -107,9 +107,11 @@ class ProcessShare(Share):
         """An exact GP takes all its rows, and an approximate one any sample of them."""
         data = self._process.data
         if hasattr(data, "leave_one_out"):
-            mean, variance = map_rows(_leave_one_out, self._process, self._draws, 3 * data.cost)
+            belief = map_rows(_leave_one_out, self._process, self._draws, 3 * data.cost)
+        elif WHITE_WEIGHTS in self._draws:
+            belief = self.belief(X, None)
         else:
             mean, variance = self.belief(X, None)
             left = np.maximum(1 - variance / noise, 1e-3)
-            mean, variance = y - (y - mean) / left, variance / left
-        return lambda rows: Belief(mean[:, rows], variance[:, rows])
+            belief = Belief(y - (y - mean) / left, variance / left)
+        return lambda rows: jax.tree.map(lambda each: each[:, rows], belief)

@@ -10,6 +10,7 @@ from ..kernels import Kernel
 from ..likelihoods import PseudoData
 from ..process import Belief
 from ..runtime import Array
+from . import tiles
 
 
 def dense_cost(rows: int, columns: int) -> float:
@@ -61,8 +62,8 @@ class Covariance(Observed):
         return gaussian.Conditioned.on(covariance, known - values["mean"], self.real)
 
     def log_evidence(self, kernel: Kernel, values: Values) -> Array:
-        residual = self.y - values["mean"]
-        return gaussian.log_density(self.covariance(kernel, values), residual, self.real)
+        points, noise = tiles.Points(self.X, self.real), values.get("sigma", 1.0) ** 2 / self.size
+        return tiles.log_density(points, kernel, self.y - values["mean"], noise)
 
     def belief(
         self, kernel: Kernel, values: Values, new: Array, term: int | None, joint: bool

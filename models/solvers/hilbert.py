@@ -21,7 +21,7 @@ from ..errors import InputError
 from ..hyperparameters import Values, is_inferred
 from ..kernels import Elementary, Kernel, Matern, Periodic, Product, SquaredExponential
 from ..model import Model
-from ..process import Belief, kernel_of
+from ..process import WHITE_WEIGHTS, Belief, kernel_of
 from ..runtime import Array, map_rows, pad_rows, padded_size
 from .covariance import dense_cost
 
@@ -169,6 +169,7 @@ class BasisFunctions(NamedTuple):
         y: np.ndarray,
         weights: np.ndarray,
         strictness: int,
+        most: int = MAX_BASIS_FUNCTIONS,
     ) -> "BasisFunctions | None":
         """With each basis function that the data could detect under one of `draws`, or None if
         those are too many."""
@@ -186,7 +187,7 @@ class BasisFunctions(NamedTuple):
             _visibility(model, candidates, draws, weights.sum()).max(axis=0) > 0.05 / 4**strictness
         )
         kept[np.unique(candidates.term, return_index=True)[1]] = True
-        if kept.sum() > MAX_BASIS_FUNCTIONS:
+        if kept.sum() > most:
             return None
         ranges = np.where(boxed, low, -np.inf), np.where(boxed, high, np.inf)
         return cls(candidates.chosen(kept), *ranges, *[None] * 4).on(kernel, X, y, weights)
@@ -241,9 +242,15 @@ class BasisFunctions(NamedTuple):
                 "GP(approximation='inducing'), which has no boundary."
             )
 
+    def features(self, kernel: Kernel, X: np.ndarray) -> np.ndarray:
+        return self.basis.at(kernel, X)
+
+    def prior_root(self, kernel: Kernel) -> Array:
+        return jnp.exp(self.basis.log_variances(kernel) / 2) * (self.basis.term >= 0)
+
     def _regression(self, kernel: Kernel, values: Values) -> tuple[Array, ...]:
         """Prior sds, the noise sd, the residual, and the white coefficients' precision and mean."""
-        sds = jnp.exp(self.basis.log_variances(kernel) / 2) * (self.basis.term >= 0)
+        sds = self.prior_root(kernel)
         least = gaussian.JITTER * (sds @ sds) * (0.5 + self.factor[0, 0] ** 2 / 2000)
         sigma = jnp.sqrt(jnp.maximum(values["sigma"] ** 2, least))
         residual = self.factor[:, -1] - (values["mean"] - self.level) * self.factor[:, 0]
@@ -268,10 +275,10 @@ class BasisFunctions(NamedTuple):
     def belief(
         self, kernel: Kernel, values: Values, new: Array, term: int | None, joint: bool
     ) -> Belief:
-        sds, _, _, precision, white = self._regression(kernel, values)
-        features = (
-            self.basis.at(kernel, new) * sds * (1 if term is None else self.basis.term == term)
-        )
+        features = self.path_features(kernel, new, term) * self.prior_root(kernel)
+        if WHITE_WEIGHTS in values:
+            return Belief(features @ values[WHITE_WEIGHTS], None)
+        *_, precision, white = self._regression(kernel, values)
         root = gaussian.whiten(gaussian.cholesky(precision), features.T)
         return Belief(features @ white, root.T @ root if joint else (root**2).sum(axis=0))
 
@@ -281,6 +288,8 @@ class BasisFunctions(NamedTuple):
         return np.zeros((0, len(self.low))), len(self.gram)
 
     def path_weights(self, kernel: Kernel, values: Values, prior: Array, white: Array) -> Array:
+        if WHITE_WEIGHTS in values:
+            return (self.prior_root(kernel) * values[WHITE_WEIGHTS])[:, None] + 0 * white
         sds, _, _, precision, mean = self._regression(kernel, values)
         root = gaussian.cholesky(precision)
         return sds[:, None] * (mean[:, None] + gaussian.solve(root, root @ white))

@@ -17,12 +17,13 @@ from ..compression import Summary, triangular_factor
 from ..hyperparameters import Values
 from ..kernels import Kernel
 from ..model import Model
-from ..process import Belief, kernel_of
+from ..process import WHITE_WEIGHTS, Belief, kernel_of
 from ..runtime import Array, compiled, pad_rows, repeat_last_row, to_numpy
+from . import tiles
 from .covariance import conditional_belief, dense_cost
 
 MAX_INDUCING_POINTS = 2000
-_CANDIDATES = 5000
+_CANDIDATES, _AT_ONCE = 5000, 128
 
 
 @compiled
@@ -37,6 +38,29 @@ def _variance(kernel: Kernel, a: Array) -> Array:
 
 def covariance_between(kernel: Kernel, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return to_numpy(_covariance(kernel, repeat_last_row(a), repeat_last_row(b)))[: len(a), : len(b)]
+
+
+def _pivots(kernel: Kernel, X: np.ndarray, tolerances: np.ndarray) -> np.ndarray:
+    """Pivoted Cholesky: the rows chosen, until with k of them none misses over `tolerances[k]`.
+
+    Each round computes columns for the rows that miss most, and takes those that still do.
+    """
+    missed = to_numpy(_variance(kernel, repeat_last_row(X)))[: len(X)].copy()
+    tolerances = np.maximum(tolerances, 1e-9 * missed.max())
+    root, chosen = np.empty((len(tolerances), len(X))), np.zeros(0, int)
+    rng = np.random.default_rng(0)
+    while (count := len(chosen)) < len(tolerances) and missed.max() > tolerances[count]:
+        least = max(missed.max() / 3, tolerances[count])
+        tried = rng.permutation(np.flatnonzero(missed > least))[:_AT_ONCE]
+        columns = covariance_between(kernel, repeat_last_row(X[tried], _AT_ONCE), X)[: len(tried)]
+        columns = columns - root[:count, tried].T @ root[:count]
+        factor, order, rank, _ = linalg.lapack.dpstrf(columns[:, tried], tol=least, lower=1)
+        order = order[: np.clip(rank, 1, len(tolerances) - count)] - 1
+        own = factor[: len(order), : len(order)]
+        new = linalg.solve_triangular(own, columns[order], lower=True)
+        root[count : count + len(new)], chosen = new, np.append(chosen, tried[order])
+        missed -= np.einsum("ij,ij->j", new, new)
+    return chosen if len(chosen) else np.zeros(1, int)
 
 
 class InducingPoints(NamedTuple):
@@ -63,17 +87,19 @@ class InducingPoints(NamedTuple):
         y: np.ndarray,
         weights: np.ndarray,
         strictness: int,
+        most: int = MAX_INDUCING_POINTS,
     ) -> "InducingPoints":
         """Add the row that interpolation misses most, until it misses none by much."""
         values = model.completed({name: np.median(each, axis=0) for name, each in draws.items()})
         frozen = kernel_of(model).at(values)
         candidates = np.random.default_rng(0).permutation(len(y))[:_CANDIDATES]
-        covariance = covariance_between(frozen, X[candidates], X[candidates])
-        tolerance = values["sigma"] ** 2 / weights.mean() * min(0.02, 200 / len(y)) / 4**strictness
-        tolerance = max(tolerance, 1e-9 * covariance.diagonal().max())
-        _, order, rank, _ = linalg.lapack.dpstrf(covariance, tol=tolerance, lower=1)
-        count = np.clip(rank, 1, min(500 * 2**strictness, MAX_INDUCING_POINTS))
-        anchors = candidates[order[:count] - 1]
+        # The noise is that of the rows which say most.
+        noise = values["sigma"] ** 2 * weights.sum() / (weights @ weights)
+        counts = np.arange(min(500 * 2**strictness, most, len(candidates)))
+        # With k points in use, the posterior variance is about k / n of the noise's.
+        shares = np.minimum(np.minimum(0.3 * counts, 200) / len(y), 0.02) / 4**strictness
+        anchors = candidates[_pivots(frozen, X[candidates], noise * shares)]
+        count = len(anchors)
         points = repeat_last_row(X[anchors])
         return cls(frozen, anchors, points, pad_rows(np.ones(count), len(points))).on(
             frozen, X, y, weights
@@ -134,6 +160,26 @@ class InducingPoints(NamedTuple):
     def require_inside(self, X: np.ndarray) -> None:
         """Predictions hold everywhere."""
 
+    def features(self, kernel: Kernel, X: np.ndarray) -> np.ndarray:
+        """The weights with which the frozen kernel interpolates between the points."""
+        points = self.points[: len(self.anchors)]
+        own = linalg.cho_factor(covariance_between(self.frozen, points, points))
+        found = linalg.cho_solve(own, covariance_between(self.frozen, X, points).T)
+        return pad_rows(found, len(self.points)).T
+
+    def prior_root(self, kernel: Kernel) -> Array:
+        covariance = kernel.covariance(self.points, self.points)
+        return gaussian.cholesky(gaussian.with_jitter(covariance, self.real))
+
+    def _conditioned(self, kernel: Kernel, values: Values) -> gaussian.Conditioned:
+        """On the function at the points, if it was sampled, and otherwise on its estimates."""
+        if WHITE_WEIGHTS in values:
+            root = self.prior_root(kernel)
+            alpha = gaussian.solve(root, root @ values[WHITE_WEIGHTS] * self.real)
+            return gaussian.Conditioned(root, alpha, self.real)
+        covariance, centring, _ = self._problem(kernel, values)
+        return gaussian.Conditioned.on(covariance, self.estimates @ centring, self.real)
+
     def _problem(self, kernel: Kernel, values: Values) -> tuple[Array, Array, Array]:
         variance = values["sigma"] ** 2 + self.missed_variance
         covariance = gaussian.with_noise(
@@ -146,18 +192,19 @@ class InducingPoints(NamedTuple):
         )
 
     def log_evidence(self, kernel: Kernel, values: Values) -> Array:
-        covariance, centring, variance = self._problem(kernel, values)
+        # Compilation drops the covariance, which is built in tiles instead.
+        _, centring, variance = self._problem(kernel, values)
         squares = jnp.sum((self.leftover @ centring) ** 2)
         others = gaussian.noise_log_density(
             squares, self.rows - self.real.sum(), jnp.sqrt(variance)
         )
-        return gaussian.log_density(covariance, self.estimates @ centring, self.real) + others
+        points = tiles.Points(self.points, self.real, self.noise)
+        return tiles.log_density(points, kernel, self.estimates @ centring, 0.0, variance) + others
 
     def belief(
         self, kernel: Kernel, values: Values, new: Array, term: int | None, joint: bool
     ) -> Belief:
-        covariance, centring, _ = self._problem(kernel, values)
-        conditioned = gaussian.Conditioned.on(covariance, self.estimates @ centring, self.real)
+        conditioned = self._conditioned(kernel, values)
         return conditional_belief(conditioned, kernel, self.points, new, term, joint)
 
     @property
@@ -165,10 +212,12 @@ class InducingPoints(NamedTuple):
         return self.points[: len(self.anchors)], len(self.points)
 
     def path_weights(self, kernel: Kernel, values: Values, prior: Array, white: Array) -> Array:
-        covariance, centring, _ = self._problem(kernel, values)
-        conditioned = gaussian.Conditioned.on(covariance, self.estimates @ centring, self.real)
+        conditioned = self._conditioned(kernel, values)
+        if WHITE_WEIGHTS in values:
+            return conditioned.less(prior)
         signal = kernel.covariance(self.points, self.points) * jnp.outer(self.real, self.real)
-        return conditioned.less(prior + gaussian.cholesky(covariance - signal) @ white)
+        noise = self._problem(kernel, values)[0] - signal
+        return conditioned.less(prior + gaussian.cholesky(noise) @ white)
 
     def path_features(self, kernel: Kernel, new: Array, term: int | None) -> Array:
         return (kernel if term is None else kernel.terms()[term]).covariance(self.points, new).T

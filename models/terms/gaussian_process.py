@@ -18,7 +18,7 @@ from ..likelihoods import Likelihood
 from ..model import Labels, Model, Scope, Term
 from ..prediction.process_share import ProcessShare
 from ..priors.named import NamedPriors, positive_prior
-from ..process import GPPosterior, Solver
+from ..process import WHITE_WEIGHTS, GPPosterior, Solver
 from ..reparameterized import Coordinates, Reparameterized
 from ..runtime import Array, pytree
 
@@ -28,10 +28,14 @@ from ..runtime import Array, pytree
 class GaussianProcess(Term):
     """f ~ GP(mean, kernel). The site `f` is at the fitted rows, and `f_new` at any others."""
 
-    row_variables = ("f",)
+    variables, row_variables = (WHITE_WEIGHTS,), ("f",)
 
     kernel: Kernel
     mean: Hyper
+
+    @property
+    def hidden_variables(self) -> tuple[str, ...]:
+        return *self.variables, *self.row_variables
 
     def hyperparameters(self) -> dict[str, Hyperparameter]:
         own = {

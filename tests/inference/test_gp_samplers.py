@@ -14,6 +14,8 @@ from simulated import wave
 import priorly
 from priorly import GP, kernels, likelihoods, priors
 from priorly.inference.moves.base import Rates
+from priorly.inference.plans import costly_process
+from priorly.inference.plans import process as process_plan
 from priorly.inference.runs import density as density_run
 from priorly.inference.runs import process as process_run
 from priorly.inference.targets import latent
@@ -56,6 +58,15 @@ def _hard_fit(name, sampler, seed):
 @pytest.mark.parametrize("name", HARD)
 def test_two_modes_are_weighed_rightly(name, sampler):
     _hard_fit(name, sampler, seed=0)
+
+
+@pytest.mark.parametrize("name", ["decoy_mode", pytest.param("two_modes_uneven", marks=slow)])
+def test_the_sampler_for_costly_densities_weighs_two_modes_rightly(name, monkeypatch):
+    monkeypatch.setattr(process_plan, "COSTLY", 0.0)
+    if name == "decoy_mode":
+        # It needs no other sampler to change to.
+        monkeypatch.setattr(costly_process, "process_run", None)
+    _hard_fit(name, "auto", seed=0)
 
 
 @slow

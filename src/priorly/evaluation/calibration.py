@@ -127,6 +127,7 @@ def calibrate(
             both = {
                 name: np.concatenate([truths[name][[replicate]], each[0]])
                 for name, each in draws.items()
+                if name in truths
             }
             both["log likelihood"] = plan.log_likelihood(both)
             names, values = by_parameter(
