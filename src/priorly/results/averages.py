@@ -18,7 +18,7 @@ from .expectations import CELLS, PROCESS_CELLS
 # Quantities by draws by rows.
 Quantities = Callable[[Selection, Rows], np.ndarray]
 
-_FEW_DRAWS = 8
+_FEW_DRAWS, _MOST_FEW_DRAWS = 8, 128
 # Budgets, in evaluations of a mean: under all the draws, and under the few.
 _DEEP, _WIDE = 60_000_000, 100_000_000
 # A calibration is quadratic in the columns, and needs several rows for each.
@@ -106,17 +106,15 @@ class Averaging:
         weights, basis = wide.calibrated()
         if wide.share == 1 and len(weights) <= depth:
             return self._totals(wide, weights, self.selection)
-        values = self._under_few(wide)
+        spare = 0 if self.is_process else _WIDE / 10 / (each_row * len(weights))
+        few = self.selection._replace(num_draws=int(np.clip(spare, _FEW_DRAWS, _MOST_FEW_DRAWS)))
+        values = self._under(few, wide)
         means = np.array([np.bincount(wide.subsets, weights * each) for each in values])
         deep = wide.thinned(depth, values[0])
         weights = deep.calibrated()[0]
-        sampled = self._totals(deep, weights, self._few).mean(axis=1)
+        sampled = self._totals(deep, weights, few).mean(axis=1)
         totals = self._totals(deep, weights, self.selection) + (means - sampled)[:, None]
         return totals if wide.share == 1 else totals + self._sampling_errors(wide, values, basis)
-
-    @property
-    def _few(self) -> Selection:
-        return self.selection._replace(num_draws=_FEW_DRAWS)
 
     def _blocks(self, population: Population, draws: int) -> list[slice]:
         cells = PROCESS_CELLS if self.is_process else CELLS
@@ -144,13 +142,13 @@ class Averaging:
         assert totals is not None
         return totals
 
-    def _under_few(self, population: Population) -> np.ndarray:
+    def _under(self, few: Selection, population: Population) -> np.ndarray:
         """Each row's quantities, averaged over the few draws."""
 
         def part(block: slice) -> np.ndarray:
-            return self.quantities(self._few, population.rows.at(block)).mean(axis=1)
+            return self.quantities(few, population.rows.at(block)).mean(axis=1)
 
-        return np.hstack(in_threads(part, self._blocks(population, _FEW_DRAWS)))
+        return np.hstack(in_threads(part, self._blocks(population, few.num_draws)))
 
     def _sampling_errors(
         self, sample: Population, values: np.ndarray, basis: np.ndarray

@@ -1,20 +1,24 @@
 """The changes to an input whose effect is wanted: to each of some values, or by a small step."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
 from priorly.data import Encoding, Rows
 from priorly.data.encode.inputs import held_range
-from priorly.models import Selection
+from priorly.models import Selection, row_blocks
+from priorly.models.prediction.group_share import GroupShare
 
 from ..binding import observed, some_rows
-from .averages import Averaging
+from .averages import Averaging, Population
 from .expectations import Expectations
+from .populations import in_groups
 
 # Half a step, as a share of the input's range. A GP's functions may be too rough for a finer one.
 _FINE, _OF_PROCESS, _WIDE = 1e-5, 2e-3, 0.05
+_MOST_EXACT_SETTINGS = 20
 _JUMPS: set[np.ufunc] = {
     np.less,
     np.less_equal,
@@ -99,11 +103,60 @@ def encoded_at(
     return encoding.held.with_values(rows.at(np.tile(np.arange(len(rows.y)), width)), settings)
 
 
-def averaging(
+def _of_group_effects(
+    encoding: Encoding, shares: list[GroupShare], change: Levels | Slope, population: Population
+) -> np.ndarray:
+    """The groups' part of the averages of eta, exactly: it is a weighted sum of their effects."""
+    subsets, count = population.subsets, population.count
+    weights = population.weights / np.bincount(subsets, population.weights)[subsets]
+    loadings = [sparse.csr_array((change.width * count, x.effects[0].size)) for x in shares]
+    for block in row_blocks(len(weights), 4_000_000 // (change.width * population.rows.X.shape[1])):
+        rows = population.rows.at(block)
+        settings = change.settings(encoding, rows)
+        X = encoded_at(encoding, rows, settings, change.width)
+        for at, share in enumerate(shares):
+            levels, Z = share.term.design(X)
+            size = Z.shape[1]
+            Z = change.combined(np.swapaxes(Z.reshape(change.width, -1, size), 1, 2), settings)
+            targets = count * np.arange(change.width)[:, None, None] + subsets[block]
+            effects = size * levels[: len(rows.y)] + np.arange(size)[:, None]
+            places = tuple(np.broadcast_to(each, Z.shape).ravel() for each in (targets, effects))
+            own = (Z * weights[block]).ravel()
+            loadings[at] += sparse.csr_array((own, places), loadings[at].shape)
+    blocks = row_blocks(len(shares[0].effects), 100)
+    totals = sum(
+        np.hstack([own @ share.effects[draws].reshape(-1, own.shape[1]).T for draws in blocks])
+        for share, own in zip(shares, loadings, strict=True)
+    )
+    return np.swapaxes(np.reshape(totals, (change.width, count, -1)), 1, 2)
+
+
+def averages(
+    encoding: Encoding,
+    expected: Expectations,
+    change: Levels | Slope,
+    selection: Selection,
+    population: Population,
+) -> np.ndarray:
+    """Of the mean, as settings by outcomes by draws by subsets. There is one outcome, or for an
+    ordered response, the chance of exceeding each level."""
+    predictor, X = expected.predictor, population.rows.X
+    shares = [each for each in predictor.shares if isinstance(each, GroupShare)]
+    is_sum = predictor.likelihood.is_additive and not expected.inverse.steps
+    of_groups: np.ndarray | float = 0.0
+    # Many groups' effects vary from row to row in a way that no sample of rows follows closely.
+    are_known = shares and all((X[:, each.term.index] >= 0).all() for each in shares)
+    if is_sum and are_known and change.width <= _MOST_EXACT_SETTINGS:
+        chosen = selection.components(predictor.count)
+        of_groups = _of_group_effects(encoding, shares, change, population)[:, chosen]
+        population = replace(population, rows=in_groups(encoding, population.rows, "typical"))
+    found = _averaging(encoding, expected, change, selection).over(population) + of_groups
+    return found.reshape(change.width, -1, *found.shape[1:])
+
+
+def _averaging(
     encoding: Encoding, expected: Expectations, change: Levels | Slope, selection: Selection
 ) -> Averaging:
-    """Of the mean at each setting: for one trial, or one unit of exposure. An ordered response has
-    the chance of exceeding each level in its place, and those vary fastest."""
     likelihood = expected.predictor.likelihood
     is_ordered = likelihood.response == "ordered"
 

@@ -11,7 +11,7 @@ from priorly.data.encode.levels import listed
 from priorly.inference import Convergence
 from priorly.models import InputError, Likelihood
 
-from .changes import Levels, Slope, averaging
+from .changes import Levels, Slope, averages
 from .expectations import Expectations
 from .populations import averaged_rows, few_values, in_words, require_input, shown
 from .views import described
@@ -70,9 +70,9 @@ def _is_same_in_every_row(fit: "Fit", expected: Expectations, name: str, is_slop
     return all(x.sources == (name,) and (x.is_column or not is_slope) for t in terms for x in t)
 
 
-def _compared(averages: np.ndarray, kind: str, is_slope: bool) -> np.ndarray:
+def _compared(means: np.ndarray, kind: str, is_slope: bool) -> np.ndarray:
     """From the reference's mean and the others', or a mean and its slope, on the first axis."""
-    first, others = averages[:1], averages[1:]
+    first, others = means[:1], means[1:]
     if kind == "difference":
         return others if is_slope else others - first
     with np.errstate(all="ignore"):
@@ -145,8 +145,7 @@ def contrast_table(
             "rows as over=, or leave by out."
         )
     selection = expected.selection(fit.shape, change.width)
-    found = averaging(encoding, expected, change, selection).over(population)
-    found = np.swapaxes(found.reshape(change.width, -1, *found.shape[1:]), 2, 3)
+    found = np.swapaxes(averages(encoding, expected, change, selection, population), 2, 3)
     if is_ordered and kind != "odds_ratio":
         found = chances(found, np.array([1.0, 0.0])[:, None, None, None] if is_slope else 1.0)
     if kind != "difference" and np.mean(found[0] <= 0, axis=-1).max() > 0.01:

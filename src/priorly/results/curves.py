@@ -10,7 +10,7 @@ from priorly.data.encode.inputs import InputsNotKept, as_held
 from priorly.models import InputError
 from priorly.models.prediction.mixtures import Prediction
 
-from .changes import Levels, averaging
+from .changes import Levels, averages
 from .contrasts import chances
 from .expectations import Expectations
 from .populations import (
@@ -68,8 +68,7 @@ def _averaged(
     grid = index.to_frame(index=False)
     change = Levels({x: as_held(encoding.inputs[x], grid[x]) for x in names})
     selection = expected.selection(fit.shape, change.width)
-    found = averaging(encoding, expected, change, selection).over(averaged.population)
-    found, levels = found.reshape(change.width, -1, selection.num_draws), {}
+    found, levels = averages(encoding, expected, change, selection, averaged.population)[..., 0], {}
     if fit.model.likelihood.response == "ordered":
         assert scores is not None
         found = chances(found)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from priorly.data import Encoding, NewRows, Rows, chunks
+from priorly.data.encode.response import transformed
 from priorly.data.read.tables import is_path, with_numbers
 from priorly.inference import require_count
 from priorly.models import (
@@ -200,6 +201,6 @@ class Predicts:
         """
         expected = self._expectations(groups, scale)
         if expected.inverse.steps and y is not None and not isinstance(y, str):
-            y = self.encoding.transformed(y)
+            y = transformed(y, self.encoding.schema.formula.response, self.encoding.states)
         rows = self.encoding.scored_rows(new, y, groups, **self._roles(roles))
         return expected.predictor.log_predictive(self._inside(rows)) + expected.log_jacobian(rows.y)

@@ -11,14 +11,13 @@ import pandas as pd
 from priorly.models import Block, InputError
 
 from ..cells import as_label, as_labels, level_value
-from ..dates import as_days, date_of
+from ..dates import as_days
 from ..formula.algebra import require_columns, term_name
 from ..formula.expressions import Expression
 from ..formula.inverse import Inverse
 from ..formula.transforms import State
-from ..read.numbers import as_numbers
 from ..read.pairing import order_may_change, paired_chunk
-from ..read.sources import Chunk, as_vector
+from ..read.sources import Chunk
 from ..rows import NewRows, Rows
 from . import saved
 from .audit import Audit
@@ -30,7 +29,7 @@ from .groups import Grouping, new_levels_note
 from .inputs import Inputs
 from .layout import Layout
 from .matching import as_table, require_roles, with_names, with_response, with_roles
-from .response import encoded_response
+from .response import encoded_response, inverse_of
 from .schema import ROLES, Schema, split_roles
 from .statistics import Input, Statistics
 
@@ -129,42 +128,11 @@ class Encoding:
 
     def inverse(self, scale: str) -> Inverse:
         """From the model's scale to the "original" one, or to the "model" one, which is no step."""
-        if scale not in ("model", "original"):
-            raise InputError(f'scale must be "model" or "original", not {scale!r}.')
-        response = self.schema.formula.response
-        if scale == "model":
-            return Inverse(response.name)
-        inverse = Inverse.of(response, self.states)
-        has_root = any(step.kind == "power" for step in inverse.steps)
-        if has_root and (seen := self.audit.extremes.get(inverse.name)):
-            ends = np.array([seen.low, seen.high])
-            undone = inverse(response.evaluate({inverse.name: ends}, self.states))
-            if not np.allclose(undone, ends, 1e-3, 1e-6 * np.ptp(ends)):
-                raise InputError(
-                    f"The response {response.name} cannot be undone, because it is not one-to-one "
-                    f"over the values of {inverse.name!r}."
-                )
-        return inverse
-
-    def transformed(self, y: object) -> np.ndarray | pd.Series:
-        """Values of the response's one column, on the model's scale."""
-        response, given = self.schema.formula.response, as_vector(y, "y")
-        numbers = as_numbers(pd.Series(given), response.sources[0])
-        found = response.evaluate({response.sources[0]: numbers}, self.states)
-        for value in numbers[np.isnan(found) & ~np.isnan(numbers)][:1]:
-            raise InputError(f"y has {value:g}, where {response.name} is not defined.")
-        return pd.Series(found, given.index) if isinstance(given, pd.Series) else found
+        return inverse_of(self.schema.formula.response, scale, self.states, self.audit)
 
     def covering(self, rows: Rows) -> "Encoding":
         """With each input's range widened to hold these rows, and all that the audit has seen."""
-        inputs = dict(self.inputs)
-        for name, known in self.inputs.items() if len(rows.y) else ():
-            if known.kind != "category":
-                values, seen = self.held.read(rows, name), self.audit.extremes.get(name)
-                ends = [values.min(), values.max(), *([seen.low, seen.high] if seen else [])]
-                ends = [*map(date_of if known.kind == "date" else float, ends), known.low]
-                inputs[name] = replace(known, low=min(ends), high=max(*ends, known.high))
-        return replace(self, inputs=inputs)
+        return replace(self, inputs=self.held.widened(self.inputs, rows, self.audit))
 
     @cached_property
     def blocks(self) -> tuple[Block, ...]:

@@ -6,6 +6,7 @@ read from a column of X. Rows keep the others, such as the x of `log(x)`, in the
 
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,9 @@ import pandas as pd
 from priorly.models import InputError
 
 from ..cells import as_label, level_value
-from ..dates import as_days
+from ..dates import as_days, date_of
 from ..rows import NewRows, Rows
+from .audit import Audit
 from .checked_columns import CheckedColumns
 from .layout import Layout
 from .levels import level_codes
@@ -74,6 +76,16 @@ class Inputs:
                 f"This fit was saved by an earlier priorly, without the values of {name!r}. Pass "
                 "the fitted table as over=, or fit it again."
             )
+        return found
+
+    def widened(self, inputs: Mapping[str, Input], rows: Rows, audit: Audit) -> dict[str, Input]:
+        found = dict(inputs)
+        for name, known in inputs.items() if len(rows.y) else ():
+            if known.kind != "category":
+                values, seen = self.read(rows, name), audit.extremes.get(name)
+                ends = [values.min(), values.max(), *([seen.low, seen.high] if seen else [])]
+                ends = [*map(date_of if known.kind == "date" else float, ends), known.low]
+                found[name] = replace(known, low=min(ends), high=max(*ends, known.high))
         return found
 
     def with_values(self, rows: Rows, values: Mapping[str, np.ndarray]) -> np.ndarray:

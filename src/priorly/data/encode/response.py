@@ -8,7 +8,10 @@ import pandas as pd
 from priorly.models import InputError
 
 from ..formula.expressions import Expression
+from ..formula.inverse import Inverse
 from ..formula.transforms import State
+from ..read.numbers import as_numbers
+from ..read.sources import as_vector
 from .audit import Audit
 from .checked_columns import CheckedColumns, is_count
 from .levels import level_codes
@@ -59,3 +62,35 @@ def _require_model_scale(
                 f"y looks like {source!r} itself, but the response is {response.name}. "
                 f"Transform the values, or leave y out and put them in a column {source!r}."
             )
+
+
+def inverse_of(
+    response: Expression, scale: str, states: Mapping[str, State], audit: Audit
+) -> Inverse:
+    if scale not in ("model", "original"):
+        raise InputError(f'scale must be "model" or "original", not {scale!r}.')
+    if scale == "model":
+        return Inverse(response.name)
+    inverse = Inverse.of(response, states)
+    has_root = any(step.kind == "power" for step in inverse.steps)
+    if has_root and (seen := audit.extremes.get(inverse.name)):
+        ends = np.array([seen.low, seen.high])
+        undone = inverse(response.evaluate({inverse.name: ends}, states))
+        if not np.allclose(undone, ends, 1e-3, 1e-6 * np.ptp(ends)):
+            raise InputError(
+                f"The response {response.name} cannot be undone, because it is not one-to-one "
+                f"over the values of {inverse.name!r}."
+            )
+    return inverse
+
+
+def transformed(
+    y: object, response: Expression, states: Mapping[str, State]
+) -> np.ndarray | pd.Series:
+    """Values of the response's one column, on the model's scale."""
+    given = as_vector(y, "y")
+    numbers = as_numbers(pd.Series(given), response.sources[0])
+    found = response.evaluate({response.sources[0]: numbers}, states)
+    for value in numbers[np.isnan(found) & ~np.isnan(numbers)][:1]:
+        raise InputError(f"y has {value:g}, where {response.name} is not defined.")
+    return pd.Series(found, given.index) if isinstance(given, pd.Series) else found
