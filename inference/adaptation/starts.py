@@ -20,7 +20,12 @@ _MAX_FREQUENCIES = 20_000
 
 
 def _unconstrained(prior: dist.Distribution, value: np.ndarray) -> np.ndarray:
-    return np.asarray(biject_to(prior.support).inv(np.asarray(value, dtype=float)))
+    value, transform = np.asarray(value, dtype=float), biject_to(prior.support)
+    # The usual case, which JAX would compile for each shape.
+    if isinstance(transform, dist.transforms.ExpTransform):
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.log(value)
+    return np.asarray(transform.inv(value))
 
 
 def _centre_and_scale(prior: dist.Distribution, guess: np.ndarray) -> np.ndarray:

@@ -72,7 +72,9 @@ def _density_gap(process: GPPosterior, values: Values) -> Array:
     """Between our evidence and NumPyro's multivariate normal."""
     data, (kernel, values) = process.data, process.at(values)
     residual = (data.y - values["mean"]) * data.real
-    plain = dist.MultivariateNormal(jnp.zeros(len(residual)), data.covariance(kernel, values))
+    plain = dist.MultivariateNormal(
+        jnp.zeros(len(residual)), data.covariance(kernel, values), validate_args=False
+    )
     # That sees each padded row as a standard normal value.
     padding = (1 - data.real).sum() * np.log(2 * np.pi) / 2
     return process.log_evidence(values) - plain.log_prob(residual) - padding
