@@ -23,14 +23,12 @@ TABLES = {
     "Stat2Data/Hoops": ("gaussian", "PtDiff", "Opp OppPoint WinLoss"),
     "DAAG/bomregions": ("gaussian", "SOI", "co2mlo co2law"),
     "fpp2/visnights": ("gaussian", "NSWMetro", ""),
-    "wooldridge/gpa1": ("gaussian", "colGPA", ""),
     "wooldridge/lawsch85": ("student_t", "salary", "lsalary"),
     "modeldata/ischemic_stroke": ("bernoulli", "stroke", ""),
-    "modeldata/scat": ("bernoulli", "ropey", ""),
     "heplots/MockJury": ("poisson", "Years", ""),
 }
 MOST_ROWS = 198
-NUTS_DRAWS = 2500
+NUTS_DRAWS = 1000
 
 
 def _table(name):

@@ -8,7 +8,9 @@ from .density import DensityRun, Landscape
 from .rehearsed import RehearsedRun
 
 # With fewer hyperparameters, jumps from a mixture finish before a network has been trained.
-LEAST_REHEARSED = 17
+LEAST_REHEARSED = 13
+# With fewer still, a network adds nothing to a mixture, and jumps that fail give way to NUTS.
+_LEAST_WORTH_LEARNING = 6
 
 
 def process_run(landscape: Landscape, settings: Settings, rng: np.random.Generator) -> Run:
@@ -25,6 +27,5 @@ def process_run(landscape: Landscape, settings: Settings, rng: np.random.Generat
         return rehearsed(landscape)
     if not isinstance(sampler, Auto):
         return DensityRun(landscape, sampler, chains, rng)
-    return DensityRun(
-        landscape, Metropolis() if dimension else Elliptical(), chains, rng, with_nuts
-    )
+    fallback = rehearsed if dimension >= _LEAST_WORTH_LEARNING else with_nuts
+    return DensityRun(landscape, Metropolis() if dimension else Elliptical(), chains, rng, fallback)

@@ -60,8 +60,10 @@ class RehearsedRun:
 
     def warm_up(self, count: int | None, progress: Progress) -> int:
         count = 50 if count is None else count
-        rounds, tolerance = (10, 0.6) if self.cost < 2e-2 else (6, 0.9)
-        self._survey.explore(4 if self._restarts else rounds, tolerance, progress)
+        # The costlier each answer, the rougher the network that is worth having.
+        rounds = 4 if self._restarts else 10 if self.cost < 2e-2 else 6
+        tolerance = 0.45 if self.cost < 1e-3 else 0.6 if self.cost < 2e-2 else 0.9
+        self._survey.explore(rounds, tolerance, progress)
         if count:
             self._chains.advance(self._context(0.15), count, "Warming up", progress)
         self._chains.states = with_one_step_size(self._chains.states)
@@ -71,7 +73,8 @@ class RehearsedRun:
         return self._chains.advance(self._context(), count, "Sampling", progress, thin)
 
     def improved(self, records: Records, efficiency: float) -> Run | None:
-        if efficiency > 0.04:
+        # Below this, chains have stuck somewhere that the network could learn about.
+        if efficiency > 0.12 * records["accepted"].mean() > 0.04:
             return None
         self._restarts += 1
         # A transition of NUTS costs tens of these, so it pays only where they are nearly useless.
