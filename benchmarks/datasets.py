@@ -31,12 +31,20 @@ def sparse_linear(rows, columns, correlation=0.0, seed=0):
     return X.T, signal + rng.standard_normal(rows)
 
 
-def smooth_function(rows, columns, seed=0):
-    """Waves whose size falls from one column to the next, an interaction, and noise."""
+def waves(X):
+    """Their size falls from one column to the next, and the first two columns interact."""
+    order = np.arange(X.shape[1])
+    return np.sin(2 * X + order) @ (1 / (1 + order)) + X[:, 0] * X[:, min(1, order[-1])] / 2
+
+
+def smooth_function(rows, columns, seed=0, likelihood="gaussian"):
     rng = np.random.default_rng(seed)
     X = rng.uniform(-2, 2, (rows, columns))
-    order = np.arange(columns)
-    f = np.sin(2 * X + order) @ (1 / (1 + order)) + X[:, 0] * X[:, min(1, columns - 1)] / 2
+    f = waves(X)
+    if likelihood == "bernoulli":
+        return X, 1.0 * (rng.logistic(size=rows) < f)
+    if likelihood == "poisson":
+        return X, rng.poisson(np.exp(f))
     return X, f + 0.3 * rng.standard_normal(rows)
 
 

@@ -66,12 +66,28 @@ def compression(options):
 
 
 def _show_gps(title, runs):
-    columns = {"rows": "rows", "method": "method"} | COLUMNS
+    columns = {name: name for name in ("rows", "columns", "likelihood", "method")}
+    columns |= COLUMNS | {"cpu_seconds": "fit, CPU s"}
     shown = [
         tables.picked(rows[0], columns) | tables.picked(rows[-1], {"held_out": "held-out density"})
         for rows in runs
     ]
     tables.show(title, shown, "The held-out density is the mean log density of new rows.")
+
+
+def thousand(options):
+    size = {"rows": 40 if options.smoke else 1000}
+    runs = [_run(options, f"thousand.{d}", "fits:gp", columns=d, **size) for d in (3, 8)]
+    _show_gps("An exact GP", runs)
+
+
+def latent(options):
+    size = {"rows": 1600, "columns": 1} if options.smoke else {"rows": 100_000, "columns": 3}
+    runs = [
+        _run(options, f"latent.{name}", "fits:gp", likelihood=name, **size)
+        for name in ("bernoulli", "poisson")
+    ]
+    _show_gps("Binary and count GPs", runs)
 
 
 def million(options):
@@ -90,7 +106,8 @@ def eight(options):
 
 
 def main():
-    parts = {part.__name__: part for part in (compression, parquet, series, million, eight)}
+    each = (compression, parquet, series, thousand, latent, million, eight)
+    parts = {part.__name__: part for part in each}
     parser = jobs.parser(__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--limit", type=float, default=LIMIT, help="seconds for each process")

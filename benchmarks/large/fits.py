@@ -1,6 +1,7 @@
 """priorly's side of the large benchmarks."""
 
 import functools
+import time
 
 import priorly
 from priorly import GP, Linear, inference, models
@@ -38,18 +39,20 @@ def after_compression(sizes, columns):
         yield row | {"rows": rows, "sampling": sorted(seconds)[1]}
 
 
-def gp(rows, columns, exact_subset=None):
+def gp(rows, columns, exact_subset=None, likelihood="gaussian"):
     """A default fit, or the exact GP at its mode on the first rows, and its held-out density."""
-    X, y = datasets.smooth_function(rows, columns)
+    X, y = datasets.smooth_function(rows, columns, likelihood=likelihood)
     if exact_subset:
         model, rows = GP(approximation="exact"), exact_subset
         seconds, fit = timed(priorly.map_estimate, model, X[:rows], y[:rows])
         row = {"seconds": seconds, "method": "exact, at the mode"}
     else:
-        row, fit = _timed_fit(GP(), X, y)
+        start = time.process_time()
+        row, fit = _timed_fit(GP(likelihood=likelihood), X, y)
+        row["cpu_seconds"] = time.process_time() - start
         row["method"] = fit.approximation or "exact"
-    row |= {"rows": rows, "columns": columns}
+    row |= {"rows": rows, "columns": columns, "likelihood": likelihood}
     # Saved apart, so that the fit's time and memory survive whatever prediction does.
     yield row
-    scores = fit.log_predictive(*datasets.smooth_function(HELD_OUT, columns, seed=1))
+    scores = fit.log_predictive(*datasets.smooth_function(HELD_OUT, columns, 1, likelihood))
     yield row | {"held_out": f"{scores.mean():.4f}"}
