@@ -19,6 +19,7 @@ from typing import Any, ClassVar, Protocol
 import jax
 import numpy as np
 from jax._src.config import persistent_cache_min_compile_time_secs
+from jaxlib import lapack
 
 
 class Store(Protocol):
@@ -29,12 +30,6 @@ class Store(Protocol):
     def put(self, key: str, value: bytes) -> None: ...
 
     def discard(self, key: str) -> None: ...
-
-
-@functools.cache
-def _link_lapack() -> None:
-    """JAX does so when it first lowers a factorisation, and loaded code would crash without it."""
-    jax.jit(jax.lax.linalg.cholesky).lower(np.eye(2))
 
 
 def _digest(value: object) -> str:
@@ -87,7 +82,8 @@ class StoredFunction:
             return self._jitted.lower(*arguments).compile()
         try:
             if (entry := store.get(key)) is not None:
-                _link_lapack()
+                # JAX links LAPACK when it first lowers a factorisation, which is skipped here.
+                lapack.prepare_lapack_call("potrf_ffi", np.float64)
                 executable, results = pickle.loads(entry)
                 return deserialize_and_load(executable, structure, results)
         except Exception:  # A damaged entry: the decompressor, pickle and XLA each have an error.

@@ -18,7 +18,8 @@ def _fitted_pareto(excesses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     size = 30 + int(count**0.5)
     quartile = excesses[:, [int(count / 4 + 0.5) - 1]]
     grid = (1 - np.sqrt(size / (np.arange(size) + 0.5))) / (3 * quartile) + 1 / excesses[:, -1:]
-    shapes = np.column_stack([np.log(1 - b[:, None] * excesses).mean(axis=1) for b in grid.T])
+    terms = -grid[:, :, None] * excesses[:, None]
+    shapes = np.log(np.add(terms, 1, out=terms), out=terms).mean(axis=2)
     profile = count * (np.log(-grid / shapes) - shapes - 1)
     weights = np.exp(profile - profile.max(axis=1, keepdims=True))
     mean = np.average(grid, axis=1, weights=weights, keepdims=True)
@@ -43,8 +44,5 @@ def smoothed_tails(log_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.
         log_survival = np.log1p(-(np.arange(count) + 0.5) / count)
         smoothed = np.minimum(np.log(cutoff + scale * np.expm1(-shape * log_survival) / shape), 0)
     fitted = np.isfinite(shape) & (scale > 0) & ~np.isnan(smoothed).any(axis=1, keepdims=True)
-    return (
-        index[:, 1:],
-        np.where(fitted, smoothed, raw[:, 1:]),
-        np.where(fitted, shape, np.inf)[:, 0],
-    )
+    shape[~fitted] = np.inf
+    return index[:, 1:], np.where(fitted, smoothed, raw[:, 1:]), shape[:, 0]

@@ -144,7 +144,8 @@ class Plan:
                 predictor.means(rng, belief, size),
             )
 
-        values = np.hstack(in_threads(some, row_blocks(len(rows.X), 128)))
+        # So few rows stay in the processor's cache, and need no padding.
+        values = np.hstack(in_threads(some, row_blocks(len(rows.X), 32)))
         return values, "Pareto-smoothed importance sampling"
 
     def exact_quantiles(self, probs: np.ndarray) -> np.ndarray | None:

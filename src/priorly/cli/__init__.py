@@ -6,6 +6,7 @@ import io
 import os
 import sys
 import warnings
+from contextlib import suppress
 from importlib import import_module
 
 import typer
@@ -37,7 +38,7 @@ for command in (
 
 
 def _import_libraries() -> None:
-    """Imports leave little garbage, and looking for it, then and at exit, slows a small job."""
+    """Imports leave little garbage, and looking for it slows a small job."""
     # Fits hold BLAS to one thread, so its others would only spin while they start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.disable()
@@ -45,7 +46,6 @@ def _import_libraries() -> None:
     gc.freeze()
     gc.set_threshold(50_000)
     gc.enable()
-    atexit.register(gc.freeze)
 
 
 def _prepare() -> None:
@@ -60,12 +60,16 @@ def _prepare() -> None:
         typer.echo(f"{error} Compiling afresh. Set PRIORLY_CACHE_DIR to another folder.", err=True)
 
 
-def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
-    if len(sys.argv) < 2 or "--help" in sys.argv:
-        app()
-    _import_libraries()
+def _leave(status: list[int]) -> None:
+    """The last exit handler. Taking two thousand modules apart would only keep the user waiting."""
+    if status:
+        with suppress(OSError, AttributeError):
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(status[0])
+
+
+def _run() -> None:
     from priorly import InputError
 
     _prepare()
@@ -74,3 +78,19 @@ def main() -> None:
     except InputError as error:
         typer.echo(f"Error: {error}", err=True)
         sys.exit(BAD_INPUT)
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    if len(sys.argv) < 2 or "--help" in sys.argv:
+        app()
+    status: list[int] = []
+    if "numpy" not in sys.modules:  # so the process is ours, and no library has a handler yet
+        atexit.register(_leave, status)
+        _import_libraries()
+    try:
+        _run()
+    except SystemExit as stop:
+        status += [stop.code] if isinstance(stop.code, int) else []
+        raise

@@ -13,7 +13,6 @@ from zipfile import BadZipFile
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pyarrow import parquet
 
 from priorly.models import InputError
 
@@ -181,6 +180,8 @@ def file_frames(
 
 
 def row_group_sizes(file: Path) -> list[int]:
+    from pyarrow import parquet
+
     with reading(file):
         metadata = parquet.read_metadata(file)
     return [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
@@ -205,6 +206,8 @@ def reading(file: Path) -> Iterator[None]:
 def _parquet_frames(
     path: Path, columns: Collection[str] | None, group: int | None, as_written: bool
 ) -> Iterator[tuple[pd.DataFrame, float]]:
+    from pyarrow import parquet
+
     # Without these options Arrow holds a whole row group, or the whole file, in memory.
     with parquet.ParquetFile(path, pre_buffer=False, buffer_size=1 << 16) as file:
         empty = file.schema_arrow.empty_table().to_pandas()
