@@ -57,6 +57,7 @@ def plot_trace(fit: Fitted, names: Iterable[str] | None = None, most: int = MAX_
             axes.vlines(marks, 0, 0.08, color=FAILED, transform=axes.get_xaxis_transform())
     if len(diverged):
         figure.caption += " Red ticks mark divergences."
+    figure.supxlabel("draw", size=10)
     return figure
 
 
@@ -82,6 +83,8 @@ def plot_ranks(fit: Fitted, names: Iterable[str] | None = None, most: int = MAX_
             axes.stairs(share, edges, baseline=None, color=color, linewidth=1.3)
         axes.axhline(1, color=MUTED, linestyle="--", linewidth=1)
         axes.set_ylim(0, max(2, axes.get_ylim()[1]))
+    figure.supxlabel("rank, as a fraction", size=10)
+    figure.supylabel("share, over an even one", size=10)
     return figure
 
 

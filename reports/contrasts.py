@@ -60,12 +60,13 @@ def most_relevant(fit: Fitted, names: list[str], most: int) -> list[str]:
 
 
 def _step(fit: Fitted, name: str) -> float:
-    """A power of ten near the input's sd, which puts slopes on the scale of levels."""
+    """A round number of units near the input's sd, which puts slopes on the scale of levels."""
     known, columns = fit.encoding.inputs[name], fit.encoding.columns
     span = known.high - known.low
     spread = (span / pd.Timedelta(days=1) if known.kind == "date" else span) / 4
     spread = (fit.column_sds[columns.index(name)] if name in columns else 0) or spread
-    return 10.0 ** math.floor(math.log10(2 * spread))
+    power = 10.0 ** math.floor(math.log10(spread))
+    return min((each * power for each in (1, 2, 5, 10)), key=lambda x: abs(math.log(x / spread)))
 
 
 def _is_its_coefficient(fit: Fitted, name: str) -> bool:
@@ -192,7 +193,7 @@ def contrast_rows(fit: Fitted) -> tuple[Forest | None, list[str]]:
         return None, notes
     caption = (
         f"What each change does to {subject}, on average over the fitted rows, with a 95% "
-        "interval; where a line crosses zero, the sign is unsure. It is a cause only as far as the "
-        "study's design makes it one."
+        "interval. A number's step is near its sd, so that sizes can be compared. An effect is a "
+        "cause only as far as the study's design makes it one."
     )
     return Forest(caption, f"change in {subject}", pd.concat(parts)), notes

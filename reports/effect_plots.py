@@ -116,7 +116,7 @@ def _effects(fit: Fitted, names: list[str], by: str | None, prob: float, note: s
     height = max(2.9 if len(names) == 1 else 2.0, *map(canvas.rows_height, levels))
     # Long names of levels would leave two panels abreast no room.
     columns = 1 if any(len(level) > 12 for own in levels for level in own) else 2
-    alone = not by and not any(levels)
+    alone = not any(levels)
     figure, panels = canvas.new_plot(fit, caption, height, len(names), columns, comes_apart=alone)
     for name, axes in zip(names, panels, strict=True):
         _draw_effect(axes, fit, frames[name], name, by)

@@ -39,7 +39,8 @@ def _installed_fallbacks() -> list[str]:
 class Plot(Figure):
     """A matplotlib figure whose `caption` says how to read it.
 
-    If it `comes_apart`, each panel can be read alone, without a legend or names for its rows.
+    If it `comes_apart`, each panel can be read alone, without the figure's legend or names for
+    its rows.
     """
 
     caption = ""
@@ -74,6 +75,7 @@ class Plot(Figure):
         """
         self.set_layout_engine(None)
         self.legends.clear()
+        self.texts.clear()
         panels = self.axes
         for axes in panels:
             has_scale, has_label = axes.spines["left"].get_visible(), axes.get_xlabel()
@@ -82,6 +84,9 @@ class Plot(Figure):
             axes.set(title="", position=(left, bottom, 0.95 - left, 0.92 - bottom))
             axes.xaxis.set_label_coords((left + 0.95) / 2, 0.08, self.transFigure)
             axes.yaxis.set_label_coords(0.04, (bottom + 0.92) / 2, self.transFigure)
+            if legend := axes.get_legend():
+                legend.set(loc="best")
+                legend.get_title().set_visible(False)
             for each in panels:
                 each.set_visible(each is axes)
             yield str(axes.get_label()), self.as_svg()

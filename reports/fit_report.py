@@ -69,7 +69,10 @@ def _priors(fit: Fitted) -> Iterator[Block]:
 
 def _point_estimates(fit: Fitted) -> Iterator[Block]:
     frame = fit.compare_map()
-    yield from (Text(frame.attrs[each]) for each in ("finding", "method"))
+    yield Text(frame.attrs["finding"])
+    yield Text(frame.attrs["method"].removesuffix(" Use priorly.fit."))
+    if frame[["mle", "map"]].isna().all(axis=None):
+        return
     if frame["gap"].notna().any():
         yield Text("The gap is the posterior mean less the MAP, in posterior sds.")
     if "zeroed" in frame and not frame["zeroed"].any():
@@ -156,7 +159,7 @@ def _page(fit: Fitted) -> Page:
         verdict=f"Sampler: {verdict.headline}",
         problems=verdict.problems,
         title=fit.title,
-        subtitle=f"{fit.encoding.formula or fit.encoding.response}, on {fit.num_rows:,} rows.",
+        subtitle=f"On {fit.num_rows:,} rows: {fit.encoding.formula or fit.encoding.response}",
         findings=(),
         model=answers.model_banner(fit),
         sections={title: as_far_as_it_goes(each, fit) for title, each in _sections(fit).items()},

@@ -89,7 +89,8 @@ def test_a_transformed_response_has_effects_in_its_own_units(trial):
     forest, _ = contrast_rows(fit)
     assert forest.unit == "change in the mean of cost"
     expected = fit.contrast("dose", scale="original")["mean"].item()
-    assert forest.frame["mean"].item() == pytest.approx(expected)
+    assert forest.frame["detail"].item() == "per 0.5 units"
+    assert forest.frame["mean"].item() == pytest.approx(0.5 * expected)
 
 
 def test_coefficients_do_not_depend_on_the_origin_of_an_interaction(trial):
