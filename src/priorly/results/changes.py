@@ -142,11 +142,10 @@ def averages(
     ordered response, the chance of exceeding each level."""
     predictor, X = expected.predictor, population.rows.X
     shares = [each for each in predictor.shares if isinstance(each, GroupShare)]
-    is_sum = predictor.likelihood.is_additive and not expected.inverse.steps
     of_groups: np.ndarray | float = 0.0
     # Many groups' effects vary from row to row in a way that no sample of rows follows closely.
     are_known = shares and all((X[:, each.term.index] >= 0).all() for each in shares)
-    if is_sum and are_known and change.width <= _MOST_EXACT_SETTINGS:
+    if expected.is_sum and are_known and change.width <= _MOST_EXACT_SETTINGS:
         chosen = selection.components(predictor.count)
         of_groups = _of_group_effects(encoding, shares, change, population)[:, chosen]
         population = replace(population, rows=in_groups(encoding, population.rows, "typical"))

@@ -144,7 +144,11 @@ def contrast_table(
             f"That is {count:,} contrasts, and the limit is {MAX_CONTRASTS:,}. Pass some of the "
             "rows as over=, or leave by out."
         )
-    selection = expected.selection(fit.shape, change.width)
+    # Where groups' effects pass through a curve, more rows gain more than more draws do.
+    by_row = groups == "own" and bool(encoding.groups) and not expected.is_sum
+    selection = expected.selection(
+        fit.shape, change.width, by_row and len(population.weights) > 7500
+    )
     found = np.swapaxes(averages(encoding, expected, change, selection, population), 2, 3)
     if is_ordered and kind != "odds_ratio":
         found = chances(found, np.array([1.0, 0.0])[:, None, None, None] if is_slope else 1.0)

@@ -123,6 +123,11 @@ class Expectations:
         )
 
     @property
+    def is_sum(self) -> bool:
+        """Whether the mean is just the sum of the model's terms."""
+        return self.predictor.likelihood.is_additive and not self.inverse.steps
+
+    @property
     def is_process(self) -> bool:
         return any(isinstance(share, ProcessShare) for share in self.predictor.shares)
 
@@ -136,13 +141,11 @@ class Expectations:
             cost *= 4 if self.inverse.is_square else 10
         return cost * (20 if self.is_process else 1)
 
-    def selection(self, shape: tuple[int, int], width: int) -> Selection:
-        """Of a fit's chains and draws: all, unless each row is evaluated at great cost."""
-        chains, draws = shape
-        most = -(-(4000 if width * self.cost <= 20 else 1000) // chains)
-        return Selection(
-            chains * min(draws, draws if width * self.cost <= 4 else most), chains * draws, 0
-        )
+    def selection(self, shape: tuple[int, int], width: int, fewer: bool = False) -> Selection:
+        """Of a fit's chains and draws: all, unless each row is costly or `fewer` are wanted."""
+        (chains, draws), cost = shape, np.inf if fewer else width * self.cost
+        most = -(-(4000 if cost <= 20 else 1000) // chains)
+        return Selection(chains * min(draws, draws if cost <= 4 else most), chains * draws, 0)
 
     def subject(self, encoding: Encoding) -> str:
         """What `means` gives, in words."""
