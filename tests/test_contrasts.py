@@ -176,13 +176,13 @@ def test_smooths_and_random_slopes(monkeypatch):
     fit = priorly.fit(Linear(), TABLE, "y ~ s(x) + z + (1 + z | site)")
     slope = (averaged(fit, x=TABLE.x + 1e-5) - averaged(fit, x=TABLE.x - 1e-5)) / 2e-5
     assert_summarises(fit.contrast("x"), slope, 1e-4)
-    assert_summarises(fit.contrast("z"), averaged(fit, z=1) - averaged(fit, z=0))
-    assert_summarises(fit.contrast("z", groups="average"), coefficients(fit)["z"])
+    assert_summarises(fit.contrast("z", groups="own"), averaged(fit, z=1) - averaged(fit, z=0))
+    assert_summarises(fit.contrast("z"), coefficients(fit)["z"])
     sites = [own for _, own in TABLE.groupby("site")]
     each = [averaged(fit, own, z=1) - averaged(fit, own, z=0) for own in sites]
     assert_summarises(fit.contrast("z", by="site"), each)
     monkeypatch.setattr(averages, "_DEEP", 1)
-    assert_summarises(fit.contrast("z"), averaged(fit, z=1) - averaged(fit, z=0))
+    assert_summarises(fit.contrast("z", groups="own"), averaged(fit, z=1) - averaged(fit, z=0))
 
 
 @pytest.mark.slow

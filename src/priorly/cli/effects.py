@@ -43,7 +43,10 @@ def contrast(
         str | None, typer.Option(metavar="LEVEL", help="Compare with this level, not the first.")
     ] = None,
     scale: Scale = "model",
-    groups: Groups = "own",
+    groups: Annotated[
+        str | None,
+        typer.Option(help="own, typical, or average: the default if the effect varies by group."),
+    ] = None,
     prob: Prob = 0.95,
     json: Json = False,
 ) -> None:

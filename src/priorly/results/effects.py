@@ -48,7 +48,7 @@ class Effects(Predicts):
         kind: str = "difference",
         *,
         prob: float = 0.95,
-        groups: str = "own",
+        groups: str | None = None,
         scale: str = "model",
         reference: Any = None,
     ) -> pd.DataFrame:
@@ -64,14 +64,18 @@ class Effects(Predicts):
                 means and commonest levels.
             kind: "difference", or the "ratio" or "odds_ratio" of the averages. For a slope these
                 two are the factor for each unit.
+            groups: by default each row's "own". Where the input's effect varies between groups it
+                is "average", which allows for their being a sample, unless they are the subsets.
             reference: the level to compare with, if not the first.
         """
         interval_ends(prob)
+        varies = any(x.kind == "group" and name in x.sources for x in self.encoding.blocks)
+        if groups is None:
+            groups = "average" if varies and by not in self.encoding.groups else "own"
         fit, expected = cast("Fit", self), self._expectations(groups, scale)
         expected.require_median()
         frame, lines = contrast_table(fit, expected, name, by, over, kind, prob, groups, reference)
-        blocks = self.encoding.blocks
-        if groups == "own" and any(x.kind == "group" and name in x.sources for x in blocks):
+        if groups == "own" and varies and by not in self.encoding.groups:
             lines.append(
                 f"The effect of {name} varies between groups, and this is its average in these "
                 'ones. For the population of groups, pass groups="average" (--groups average).'
