@@ -233,7 +233,7 @@ def with_enough_steps(target: WeightSpaceTarget, position: np.ndarray) -> Weight
     whites = np.random.default_rng(0).standard_normal((24, len(target.first_latent())))
     gaps = [_log_density(target, position, white) + white @ white / 2 for white in whites]
     spread = np.nan_to_num(np.std(gaps), nan=np.inf)
-    return replace(target, steps=2 if spread < 0.7 else 6 if spread < 2 else 16)
+    return replace(target, steps=2 if spread < 0.5 else 8 if spread < 1.5 else 16)
 
 
 @compiled

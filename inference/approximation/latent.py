@@ -58,7 +58,7 @@ class _Latent:
     ) -> None:
         self._gaussian, self._progress = _on_pseudo_data(model), settings.progress
         self._working = working = WorkingResponse.first(model, rows, starts)
-        guess = as_draws(self.shared(working.values))
+        guess = self.shared(as_draws(working.values | {"sigma": np.ones(())}))
         data = (rows.X, working.response, working.precisions)
         pilot = InducingPoints.sized_for(self._gaussian, guess, *data, 0, _PILOT_POINTS)
         working.fitted(pilot, [{}], tolerance=3.0)
@@ -71,10 +71,13 @@ class _Latent:
         blank = Sizing(kind, self._gaussian, *data, own, self._progress, allowed)
         self.search = Search(blank, np.random.default_rng(settings.seed))
 
-    def shared(self, values: Values, shape: tuple[int, ...] = ()) -> Values:
-        """The hyperparameters of the GP on pseudo-data, from the model's."""
-        names = self._gaussian.inferred()
-        return {name: np.ones(shape) if name == "sigma" else values[name] for name in names}
+    def shared(self, draws: Values) -> Values:
+        """Draws of the hyperparameters of the GP on pseudo-data, from the model's."""
+        count = len(next(iter(draws.values())))
+        # An ordinal fit's draws have the mean within their cutpoints.
+        others = {"mean": np.full(count, self._working.values.get("mean", 0.0))}
+        draws = others | draws | {"sigma": np.ones(count)}
+        return {name: draws[name] for name in self._gaussian.inferred()}
 
     def refitted(self, tolerance: float) -> tuple[WeightSpaceTarget, list[Mode]]:
         """With pseudo-data for the search's best approximation."""
@@ -129,8 +132,7 @@ def sample_approximate_latent_gp(
     def sample() -> tuple[Sampled, Values]:
         target, modes = latent.refitted(tolerance=0.3)
         sampled = sample_with(with_enough_steps(target, modes[0].position), modes)
-        pooled = pooled_draws(sampled)
-        return sampled, latent.shared(pooled, (len(next(iter(pooled.values()))),))
+        return sampled, latent.shared(pooled_draws(sampled))
 
     dispersion = latent.dispersion_check()
     # No enlargement would mend that.

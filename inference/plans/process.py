@@ -47,10 +47,10 @@ from ..adaptation.starts import Starts
 from ..approximation.latent import sample_approximate_latent_gp
 from ..approximation.sampling import needs_approximation, sample_approximate_gp
 from ..chains import Records
-from ..checks.convergence import by_parameter
+from ..checks.convergence import MIN_ESS, by_parameter
 from ..checks.exact import check_quantiles, check_scores, map_draws, site_draws, spaced
 from ..checks.verdict import Check, Verdict
-from ..driver import Sampled, sample
+from ..driver import Aims, Sampled, sample
 from ..moves.base import Jumps
 from ..options import Auto, Exact, Settings, Surrogate
 from ..runs.density import MAX_MODES, Landscape
@@ -203,8 +203,10 @@ class ProcessPlan(Plan):
 
         def latent(target: WeightSpaceTarget, modes: list[Mode]) -> Sampled:
             self.approximation, self._feature_rows = target.rows.process.data, target.rows
-            rng = np.random.default_rng(settings.seed)
-            return self._run(target, modes, target.cost, settings, rng)
+            landscape = self._landscape(target, modes, target.cost)
+            run = process_run(landscape, settings, np.random.default_rng(settings.seed))
+            # R-hat among so many weights asks for more than this.
+            return sample(run, self, settings, Aims(2000, MIN_ESS, growth=2.0))
 
         problem = (self._kind, self.model, self.rows, self.starts, self.labels, settings)
         if self.model.likelihood.is_gaussian:
@@ -234,26 +236,17 @@ class ProcessPlan(Plan):
             separable = likelihood.unbounded_side(*self.rows[1:3]).all() and np.any(stretch)
             target = LatentTarget(process, moving, stretch if separable else None)
             cost = 2 * cost + 5e-5 if dimension else cost / 10 + 5e-5
-        return self._run(target, modes, cost, settings, rng, costly)
+        landscape, self._screening = self._landscape(target, modes, cost), None
+        if costly is None or not isinstance(sampler, Auto):
+            return sample(process_run(landscape, settings, rng), self, settings)
+        self._screening = Screening(process, costly, landscape, settings, rng)
+        return sample(self._screening.run, self, settings, self._screening.aims)
 
-    def _run(
-        self,
-        target: Target,
-        modes: list[Mode],
-        cost: float,
-        settings: Settings,
-        rng: np.random.Generator,
-        costly: CostlyDensity | None = None,
-    ) -> Sampled:
-        starts, dimension = self.starts, len(self.starts.centre)
+    def _landscape(self, target: Target, modes: list[Mode], cost: float) -> Landscape:
+        starts = self.starts
         # Lengthscales may swap with one another, which is how correlated inputs trade places.
         jumps = Jumps(starts.centre, starts.scale, np.flatnonzero(starts.marks("lengthscale")))
-        landscape = Landscape(target, _components(modes), cost, jumps if dimension else None)
-        self._screening = None
-        if costly is None or not isinstance(settings.sampler, Auto):
-            return sample(process_run(landscape, settings, rng), self, settings)
-        self._screening = Screening(self.process, costly, landscape, settings, rng)
-        return sample(self._screening.run, self, settings, self._screening.aims)
+        return Landscape(target, _components(modes), cost, jumps if len(starts.centre) else None)
 
     def posterior(self, records: Records) -> Records:
         unpadded = {"f": records["f"][..., : len(self.rows.X)]} if "f" in records else {}
