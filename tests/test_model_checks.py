@@ -61,7 +61,7 @@ def test_a_planted_misfit_is_found_and_its_advice_removes_it(name):
             for name, x in PLANTED.items()
             if x.model.streams and x.formula == USUAL and not x.model.sigma
         ),
-        *slow("25% extra zeros", "bend of 0.4 log rate"),
+        *slow("25% extra zeros", "separation"),
     ],
 )
 def test_each_misfit_is_found_with_a_call_that_binds_to_the_table(name, monkeypatch):

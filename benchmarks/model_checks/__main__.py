@@ -83,7 +83,7 @@ if __name__ == "__main__":
     parser.add_argument("--right", type=int, default=60, help="fits for each right model")
     parser.add_argument("--planted", type=int, default=30, help="fits for each misfit")
     parser.add_argument("--followed", type=int, default=3, help="refits for each misfit")
-    parser.add_argument("--seed", type=int, default=100)
+    parser.add_argument("--seed", type=int, default=300)
     arguments = parser.parse_args()
     priorly.enable_compilation_cache()
     for part in arguments.only:

@@ -9,9 +9,11 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
+from priorly.inference.checks.separation import separation_notes
 from priorly.models import Linear, Values
 from priorly.models.terms.coefficients import Coefficients
 
+from ..binding import observed
 from .advice import Advice, literal
 from .case import Case
 from .findings import Finding, listed
@@ -67,6 +69,21 @@ def _are_stated(case: Case, term: Coefficients) -> np.ndarray:
     return stated | is_own | ("coef" in named)
 
 
+def _is_separated(case: Case) -> bool:
+    rows = observed(case.table.rows)
+    return bool(separation_notes(case.residuals.likelihood, rows, case.problem.columns))
+
+
+def _share_of_the_rows(case: Case, coef: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """Of the chosen coefficients' precision, by the likelihood's curvature."""
+    X, slope = case.table.rows.X[:, : coef.shape[1]], case.residuals.slope
+    X = X - case.problem.encoding.intercept * np.average(X, axis=0, weights=slope**2 + 1e-300)
+    centred = coef - coef.mean(axis=0)
+    covariances = centred.T @ centred[:, chosen] / len(coef)
+    mean_square = np.mean((slope[:, None] * (X @ covariances)) ** 2, axis=0)
+    return case.problem.num_rows * mean_square / centred[:, chosen].var(axis=0)
+
+
 def find_decisive_prior(case: Case, draws: Values) -> Finding | None:
     term, columns = case.problem.model.terms[0], case.problem.encoding.columns
     if not isinstance(term, Coefficients) or not len(term.centre) or len(draws["coef"]) < 100:
@@ -82,12 +99,11 @@ def find_decisive_prior(case: Case, draws: Values) -> Finding | None:
     # Their Monte Carlo error, allowing for draws that are worth a quarter of their number.
     error = log_prior.std() * np.sqrt(8 / len(z))
     limits, bounded = np.where(stated, _LEAST_STATED_SHARE, _LEAST_SHARE), np.clip(share, 0.1, 0.9)
-    # Under separation a stated prior is the remedy, so that one must also outweigh the curvature.
-    X = case.table.rows.X[:, : len(columns)]
-    information = (
-        case.residuals.slope**2 @ (X - X.mean(axis=0)) ** 2 * case.problem.num_rows / len(X)
-    )
-    share = np.where(stated, np.minimum(share, 1 - information * coef.var(axis=0)), share)
+    is_separated = (share.max() >= _LEAST_SHARE or pull.max() > 0.5) and _is_separated(case)
+    # A skewed posterior's tail follows the prior even where its bulk does not. Under separation
+    # all of it does, and a stated prior is the remedy.
+    doubted = np.flatnonzero((share >= _LEAST_SHARE) & (stated | (not is_separated)))
+    share[doubted] = np.minimum(share[doubted], 1 - _share_of_the_rows(case, coef, doubted))
     conflict = pull / np.sqrt(bounded * (1 - bounded))
 
     def judged(at: int, size: float, limit: float, effect: float) -> Finding:
@@ -106,7 +122,7 @@ def find_decisive_prior(case: Case, draws: Values) -> Finding | None:
     at = max(j for j in failed if found[j].size >= 0.8 * most)
     names = [found[j].where for j in failed]
     subject = listed(names[:_NAMED] + [f"{len(names) - _NAMED} more"] * (len(names) > _NAMED))
-    reason, advice = _remedy(case, at, bool(stated[at]), is_conflict)
+    reason, advice = _remedy(case, at, bool(stated[at]), is_conflict and not is_separated)
     given = min(round(share[at], 1), 1)
     evidence = (
         f"The prior decides {subject} against the data, which lie {conflict[at]:.1f} sds from it"
