@@ -29,6 +29,7 @@ Array = Any
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_FEW_VALUES = 2048
 _TRACING = threading.RLock()
 # Our own threads fill the cores, so XLA's splitting of each loop among them only adds waiting.
 _UNSPLIT_LOOPS = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
@@ -188,13 +189,15 @@ def static(default: Any = None) -> Any:
 class OnDevice:
     """An argument for many calls of a `compiled` function, copied and taken apart only once."""
 
-    leaves: list[jax.Array]
+    leaves: list[Array]
     structure: jax.tree_util.PyTreeDef = static()
 
     @classmethod
     def of(cls, tree: Any) -> "OnDevice":
         leaves, structure = jax.tree.flatten(tree)
-        return cls(jax.device_put(leaves), structure)
+        # A call copies a small array in a fraction of the time that `device_put` takes.
+        placed = [jax.device_put(x) if np.size(x) > _FEW_VALUES else x for x in leaves]
+        return cls(placed, structure)
 
     def tree(self) -> Any:
         return self.structure.unflatten(self.leaves)
