@@ -11,6 +11,8 @@ from .rehearsed import RehearsedRun
 LEAST_REHEARSED = 13
 # With fewer still, a network adds nothing to a mixture, and jumps that fail give way to NUTS.
 _LEAST_WORTH_LEARNING = 6
+# The network has no more units in a layer than this.
+_MOST_REHEARSED = 64
 
 
 def process_run(landscape: Landscape, settings: Settings, rng: np.random.Generator) -> Run:
@@ -23,7 +25,9 @@ def process_run(landscape: Landscape, settings: Settings, rng: np.random.Generat
     def rehearsed(known: Landscape) -> Run:
         return RehearsedRun(known, chains, rng, with_nuts if isinstance(sampler, Auto) else None)
 
-    if isinstance(sampler, Auto | Metropolis) and dimension >= LEAST_REHEARSED:
+    if isinstance(sampler, Auto) and dimension > _MOST_REHEARSED:
+        return with_nuts(landscape)
+    if isinstance(sampler, Auto | Metropolis) and LEAST_REHEARSED <= dimension <= _MOST_REHEARSED:
         return rehearsed(landscape)
     if not isinstance(sampler, Auto):
         return DensityRun(landscape, sampler, chains, rng)

@@ -77,8 +77,10 @@ class RehearsedRun:
         if efficiency > 0.12 * records["accepted"].mean() > 0.04:
             return None
         self._restarts += 1
-        # A transition of NUTS costs tens of these, so it pays only where they are nearly useless.
-        if self._restarts > 1 and efficiency < 0.01 and self._fallback is not None:
+        # A transition of NUTS costs tens of these, so it pays only where they are nearly useless,
+        # or so costly that the driver would stop them short.
+        least = 0.01 if self.cost < 1e-2 else 0.05
+        if self._restarts > 1 and efficiency < least and self._fallback is not None:
             return self._fallback(self._given)
         self._survey.visit(np.concatenate(records["position"]))
         return self
