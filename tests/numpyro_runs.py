@@ -59,7 +59,9 @@ def covariance_and_shares(rows, counts):
 
 
 def labelled_mixture(y):
-    means = sample("means", dist.Normal(jnp.array([-2.0, 2.0]), 0.5).to_event())
+    # Their signs are fixed, since swapped labels would be a second mode.
+    sizes = sample("sizes", dist.LogNormal(0.7, 0.3).expand([2]).to_event())
+    means = jnp.array([-1.0, 1.0]) * sizes
     share = sample("share", dist.Beta(2, 2))
     with plate("row", len(y)):
         sample("y", dist.Normal(means[sample("label", dist.Bernoulli(share))]), obs=y)

@@ -44,7 +44,7 @@ class FinishedRun:
             )
         if mcmc.last_state is None:
             raise InputError("This MCMC has no draws: call mcmc.run(key, ...) first.")
-        steps = np.max(getattr(mcmc.last_state, "i", np.inf))
+        steps = np.asarray(getattr(mcmc.last_state, "i", np.inf)).max()
         if mcmc.post_warmup_state is mcmc.last_state and steps <= mcmc.num_warmup:
             raise InputError("This MCMC has only warmed up: call mcmc.run(key, ...) first.")
         if not any(each.size for each in self.draws.values()):
