@@ -1,9 +1,9 @@
-"""Everything else that a user calls, on a small input and on one ten times larger."""
+"""Everything else that a user calls, on a small input and on ten and a hundred times that."""
 
 from .. import jobs, tables
 
 LIMIT = 240
-SMALL = {"linear": 2000, "gp": 25, "optimisation": 20, "commands": 10_000}
+SMALL = {"linear": 2000, "grouped": 500, "gp": 25, "optimisation": 20, "commands": 1000}
 
 
 def _run(options, name, function, **arguments):
@@ -14,8 +14,8 @@ def _run(options, name, function, **arguments):
 
 def _calls(options, part):
     shown, small = {}, SMALL[part]
-    sizes = {"small": small} if options.smoke else {"small": small, "10 times": 10 * small}
-    for size, rows in sizes.items():
+    for rows in [small] if options.smoke else [small, 10 * small, 100 * small]:
+        size = f"× {rows // small}"
         for row in _run(options, f"{part}-{rows}", part, rows=rows):
             call = row.get("call", "the rest")
             line = shown.setdefault(call, {"part": part, "small rows": small, "call": call})

@@ -18,7 +18,7 @@ from .. import datasets
 from ..jobs import timed
 
 # A slower call is not repeated, to save time.
-REPEAT_SECONDS = 10.0
+REPEAT_SECONDS = 6.0
 
 priorly.enable_compilation_cache()
 
@@ -35,9 +35,8 @@ def _timings(calls):
             yield {"call": name, "first": first, "again": again}
 
 
-def _around_a_fit(model, X, y, estimator, more):
-    table, kept = datasets.frame(X, y), {}
-    arguments = (model, table, "y ~ .")
+def _around_a_fit(model, table, formula, more):
+    arguments, kept = (model, table, formula), {}
 
     def fresh():
         """The fit without the results that it has cached."""
@@ -47,22 +46,18 @@ def _around_a_fit(model, X, y, estimator, more):
         saved = Path(folder) / "fit.nc"
         calls = {
             "fit": lambda: kept.update(fit=priorly.fit(*arguments, progress=False)),
-            "map_estimate": lambda: priorly.map_estimate(*arguments),
-            "max_likelihood": lambda: priorly.max_likelihood(*arguments),
             "summary": lambda: fresh().summary(),
+            "check_model": lambda: fresh().check_model(),
+            "contrast": lambda: fresh().contrast("x0"),
+            "effect": lambda: fresh().effect("x0"),
             "predict": lambda: fresh().predict(table),
             "draws": lambda: fresh().draws(table[:200]),
-            "log_predictive": lambda: fresh().log_predictive(table, y),
+            "prior_predictive": lambda: fresh().prior_predictive(table[:200]),
             "loo": lambda: fresh().loo(),
             "compare_map": lambda: fresh().compare_map(),
-            "relevance": lambda: fresh().relevance(),
             "report": lambda: fresh().report(saved.with_suffix(".html")),
             "save": lambda: fresh().save(saved),
             "load": lambda: priorly.load(saved),
-            "estimator's fit": lambda: kept.update(
-                estimator=getattr(priorly.sklearn, estimator)().fit(X, y)
-            ),
-            "estimator's predict": lambda: kept["estimator"].predict(X),
         }
         yield from _timings(calls | more)
 
@@ -70,14 +65,20 @@ def _around_a_fit(model, X, y, estimator, more):
 def linear(rows):
     X, y = datasets.sparse_linear(rows, 20, 0.5)
     more = {
-        "exact": lambda: priorly.exact(Linear("gaussian"), X, y).mean,
+        "map_estimate": lambda: priorly.map_estimate(Linear("laplace"), X, y),
         "cross_validate": lambda: priorly.cross_validate(Linear("laplace"), X, y),
+        "estimator's fit": lambda: priorly.sklearn.BayesianLinearRegression().fit(X, y),
     }
-    return _around_a_fit(Linear("laplace"), X, y, "BayesianLinearRegression", more)
+    return _around_a_fit(Linear("laplace"), datasets.frame(X, y), "y ~ .", more)
+
+
+def grouped(rows):
+    table = datasets.small_groups(rows // 25, 25, 1.0).rename(columns={"x": "x0"})
+    return _around_a_fit(Linear(likelihood="bernoulli"), table, "y ~ x0 + (1 | g)", {})
 
 
 def gp(rows):
-    return _around_a_fit(GP(), *datasets.smooth_function(rows, 3), "BayesianGPRegressor", {})
+    return _around_a_fit(GP(), datasets.frame(*datasets.smooth_function(rows, 3)), "y ~ .", {})
 
 
 def optimisation(rows):
@@ -92,17 +93,18 @@ def optimisation(rows):
 
 
 def commands(rows):
-    """Each in a new process. The trials are a five-hundredth as many as the rows."""
+    """Each in a new process. The trials are a fiftieth as many as the rows."""
     lines = [
         "fit table.csv y~. --model laplace --out fit.nc",
         "predict fit.nc table.csv",
+        "contrast fit.nc x0",
         "report fit.nc --out report.html",
         "suggest trials.csv --space space.toml --minimize y",
     ]
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         datasets.frame(*datasets.sparse_linear(rows, 20)).to_csv(folder / "table.csv", index=False)
-        trials = datasets.frame(*datasets.smooth_function(rows // 500, 2))
+        trials = datasets.frame(*datasets.smooth_function(rows // 50, 2))
         trials.to_csv(folder / "trials.csv", index=False)
         (folder / "space.toml").write_text(
             "x0 = {low = -2.0, high = 2.0}\nx1 = {low = -2.0, high = 2.0}\n"
