@@ -18,8 +18,7 @@ def _fitted_pareto(excesses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     size = 30 + int(count**0.5)
     quartile = excesses[:, [int(count / 4 + 0.5) - 1]]
     grid = (1 - np.sqrt(size / (np.arange(size) + 0.5))) / (3 * quartile) + 1 / excesses[:, -1:]
-    terms = -grid[:, :, None] * excesses[:, None]
-    shapes = np.log(np.add(terms, 1, out=terms), out=terms).mean(axis=2)
+    shapes = np.column_stack([np.log(1 - b[:, None] * excesses).mean(axis=1) for b in grid.T])
     profile = count * (np.log(-grid / shapes) - shapes - 1)
     weights = np.exp(profile - profile.max(axis=1, keepdims=True))
     mean = np.average(grid, axis=1, weights=weights, keepdims=True)
