@@ -18,8 +18,6 @@ from typing import Any, ClassVar, Protocol
 
 import jax
 import numpy as np
-from jax._src.config import persistent_cache_min_compile_time_secs
-from jaxlib import lapack
 
 
 class Store(Protocol):
@@ -73,6 +71,7 @@ class StoredFunction:
 
     def _code(self, store: Store, call: tuple, arguments: tuple) -> Callable[..., Any]:
         from jax.experimental.serialize_executable import deserialize_and_load, serialize
+        from jaxlib import lapack
 
         static, structure, types, is_double = call
         shapes = [(each.shape, str(each.dtype), each.weak_type) for each in types]
@@ -96,6 +95,8 @@ class StoredFunction:
 
     def _compiled_afresh(self, arguments: tuple) -> jax.stages.Compiled:
         """Code that came from JAX's cache is serialised without its kernels: avoid that cache."""
+        # Private, so imported only here, where the library's users never come.
+        from jax._src.config import persistent_cache_min_compile_time_secs
 
         def renamed(*arguments: Any) -> Any:
             return self._function(*arguments)
