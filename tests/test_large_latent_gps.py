@@ -21,6 +21,7 @@ def latent_means(fit, X):
     return share.belief(X[:, None], None).mean.reshape(*fit.shape, -1)
 
 
+@pytest.mark.slow
 def test_skewed_counts_at_two_inputs_match_quadrature():
     x, y = np.repeat([0.0, 1.0], 10), np.repeat([0, 1, 2], [13, 5, 2])
     kernel = kernels.SquaredExponential(lengthscale=0.8, amplitude=dist.LogNormal(0.3, 0.4))

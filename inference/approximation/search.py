@@ -174,7 +174,9 @@ class Search:
         )
         alone = [x.columns[0] for x in structures if len(x.columns) == 1 and x.z > _SUSPECT]
         # An input that was overlooked is about as weak as the weakest of those that were not.
-        times, others = now / usual, sorted(set(used_columns(self._model)) - set(alone))
+        # Both are infinite in a column that no kernel uses.
+        times = now / np.nan_to_num(usual)
+        others = sorted(set(used_columns(self._model)) - set(alone))
         heeded = times[others][times[others] < times[alone].max(initial=0.0) / 4]
         if not len(heeded) or self._woken >= set(alone):
             return False

@@ -23,6 +23,19 @@ MAX_SCREENED_DIMENSION = 16
 _SCORED = 40
 
 
+def _is_compact(density: CostlyDensity) -> bool:
+    """Chains would stick in the tails of a mode far from the best, or in those that a loose
+    amplitude gives the mean."""
+    modes, amplitudes = density.modes, density.starts.marks("amplitude")
+    best, *others = (each for each in modes if each.log_mass > modes[0].log_mass - 10)
+    is_loose = np.any(amplitudes * best.covariance.diagonal() > 0.5**2)
+    return not is_loose and all(
+        min(best.squared_distance(each.position), each.squared_distance(best.position))
+        < 25 + len(best.position)
+        for each in others
+    )
+
+
 class Screening:
     """`run` is the one to sample with: screened proposals, or the usual if those would fail."""
 
@@ -52,10 +65,13 @@ class Screening:
             rng,
             otherwise,
         )
-        self.run = self._screened.surveyed(settings.progress)
-        # Nearly every draw is effective, so the verdict's own limits need few.
-        is_thrifty = cost > 8e-3 and self.is_in_use
-        self.aims = Aims(800, MIN_ESS, growth=1.4) if is_thrifty else None
+        if _is_compact(density):
+            self.run = self._screened.surveyed(settings.progress)
+        else:
+            self.run, self.is_in_use = process_run(landscape, settings, rng), False
+        # Nearly every draw is effective, so few are needed.
+        aims = Aims(800, MIN_ESS, growth=1.4) if cost > 8e-3 else Aims(1600, 1000, growth=2.0)
+        self.aims = aims if self.is_in_use else None
 
     def check_scores(self, records: Records, labels: Labels) -> Check:
         """Most draws get the stand-in's gradient. A few get the plain model's, and carry the

@@ -10,6 +10,7 @@ import priorly
 from priorly import GP, kernels
 from priorly.binding import Problem
 from priorly.inference.adaptation.costly_modes import CostlyDensity
+from priorly.inference.plans import costly_process
 from priorly.inference.plans import process as process_plan
 from priorly.models import Density, InducingPoints, collapsed_gp_model, compiled, numerics
 from priorly.models.solvers import tiles
@@ -46,6 +47,7 @@ def test_retries_find_an_input_that_a_climb_left_out():
 @pytest.mark.slow
 def test_forty_gradients_catch_draws_from_the_wrong_density(monkeypatch):
     monkeypatch.setattr(process_plan, "COSTLY", 0.0)
+    monkeypatch.setattr(costly_process, "_is_compact", lambda density: True)
     true = CostlyDensity.heights
     monkeypatch.setattr(CostlyDensity, "heights", lambda *arguments: 1.5 * true(*arguments))
     with pytest.warns(priorly.FailedChecksWarning, match="break an identity"):

@@ -64,7 +64,8 @@ def test_two_modes_are_weighed_rightly(name, sampler):
 def test_the_sampler_for_costly_densities_weighs_two_modes_rightly(name, monkeypatch):
     monkeypatch.setattr(process_plan, "COSTLY", 0.0)
     if name == "decoy_mode":
-        # It needs no other sampler to change to.
+        # Held to this sampler, however far off the decoy is.
+        monkeypatch.setattr(costly_process, "_is_compact", lambda density: True)
         monkeypatch.setattr(costly_process, "process_run", None)
     _hard_fit(name, "auto", seed=0)
 
