@@ -102,8 +102,8 @@ class Network(NamedTuple):
         positions, heights, gradients = (each[-MOST_PROBES:] for each in probes)
         top, prior = heights.max(), self.log_prior(positions)
         slopes = gradients + (positions - self.prior_centre) / self.prior_scale**2
-        table = (positions, prior, heights - top, slopes)
-        table = tuple(pad_rows(each, MOST_PROBES) for each in table)
+        columns = (positions, prior, heights - top, slopes)
+        table = tuple(pad_rows(each, MOST_PROBES) for each in columns)
         batches = rng.integers(len(heights), size=(_MOST_STEPS, _BATCH), dtype=np.int32)
         weights = _trained(self, table, batches, min(steps, _MOST_STEPS))
         return self._replace(top=top, weights=to_numpy(weights))

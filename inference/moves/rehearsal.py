@@ -63,7 +63,8 @@ class RehearsedMove:
             hastings += more
             excess = jnp.nan_to_num(jnp.exp(-jnp.abs(drift))) - _STEADINESS
         else:
-            point, latent, excess = target.evaluate(position, state.latent), state.latent, 0.0
+            point, latent = target.evaluate(position, state.latent), state.latent
+            excess = jnp.zeros(())
         gain = point.log_density - state.point.log_density + hastings
         accepted = noise["verdict"] < gain
         point, latent = choose(accepted, (point, latent), (state.point, state.latent))
