@@ -96,6 +96,29 @@ def test_what_cannot_be_fitted_is_refused(options, message):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    ("noise", "sampler"),
+    [(0.3, "auto"), (0.62, "auto"), (0.65, "auto"), (0.68, "auto"), (0.65, "hamiltonian")],
+)
+def test_a_curve_that_could_pass_for_noise_has_its_exact_odds(noise, sampler):
+    random = np.random.default_rng(0)
+    z = random.uniform(0, 1, 200)
+    table = pd.DataFrame({"z": z, "y": np.sin(80 * z) + noise * random.normal(size=200)})
+    model = Linear(
+        "flat", priors={"sd[s(z, k=60)]": dist.LogNormal(0, 2), "sigma": dist.LogNormal()}
+    )
+    fit = priorly.fit(model, table, "y ~ s(z, k=60)", sampler=sampler)
+    contrasts = linalg.null_space(np.vstack([np.ones(200), z]))
+    basis = contrasts.T @ fit.rows.X[:, 1:]
+    spectrum, vectors = np.linalg.eigh(basis @ basis.T)
+    log_sd, log_sigma = grid_of(np.linspace(-10, 7, 200), np.linspace(-1.6, 0.5, 100))
+    variances = np.outer(np.exp(2 * log_sd), spectrum.clip(0)) + np.exp(2 * log_sigma)[:, None]
+    height = stats.norm.logpdf(vectors.T @ contrasts.T @ table.y, 0, variances**0.5).sum(axis=1)
+    weights = special.softmax(height - log_sd**2 / 8 - log_sigma**2 / 2)
+    assert_mean(np.log(fit.parameters()["sd[s(z, k=60)]"]), weights @ log_sd)
+
+
+@pytest.mark.slow
 def test_a_smooth_beside_an_offset_matches_its_exact_posterior(tmp_path):
     random = np.random.default_rng(0)
     table = pd.DataFrame({"x": random.uniform(2000, 2020, 40), "o": random.normal(50, 9, 40)})

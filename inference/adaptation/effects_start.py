@@ -1,12 +1,13 @@
 """Where the chains of a model with group effects start, and their first pseudo-data."""
 
 import functools
+from itertools import permutations
 
 import jax
 import numpy as np
 from numpyro.distributions import biject_to
 
-from priorly.models import Array, OnDevice, Values, compiled, to_numpy
+from priorly.models import Array, OnDevice, Smooth, Values, compiled, to_numpy
 
 from ..moves.effects import State
 from ..targets.block import Block
@@ -16,6 +17,10 @@ from .pseudo_data import Working, with_sums
 from .skewed import Skewed
 
 _FIRST_DRAWS = 8
+# In log sd above its first guess: where the search for a smooth with many turns starts.
+_ROUGHER = (3.5, 7.0)
+# A mode this far below the best, in log density, has too little mass to visit.
+_NEGLIGIBLE = 10.0
 
 
 class NoStart(Exception):
@@ -69,7 +74,8 @@ def _units(target: EffectsTarget) -> np.ndarray:
 class Start:
     """Alternates between each block's mode and the pseudo-data, and ends with Laplace's `shapes`.
 
-    `collapsed` says that the move will integrate the effects out.
+    `collapsed` says that the move will integrate the effects out. If a block has several modes, its
+    `jumps` lead from each to every other.
     """
 
     def __init__(self, target: EffectsTarget, collapsed: bool, rng: np.random.Generator) -> None:
@@ -77,19 +83,22 @@ class Start:
         rows, likelihood = target.rows, target.model.likelihood
         spread = likelihood.typical(rows.y, rows.size)[1] or 1.0
         effects = tuple(np.zeros((each.count, each.size)) for each in target.factors)
-        self._held = Unknowns(_guess(target, spread), np.zeros(len(rows.X)), effects)
+        self._guess = _guess(target, spread)
+        self.jumps = [np.zeros((0, len(each))) for each in target.moved]
+        self._held = Unknowns(self._guess, np.zeros(len(rows.X)), effects)
         sigma = spread / 2 * np.sqrt(np.mean(rows.size)) if likelihood.has_sigma else 1.0
         working = Working.first(target, self._held.position, sigma)
         self._use(target, working)
-        for share in () if likelihood.is_gaussian else (0.8, 0.8, 0.8):
-            self._climb(tolerance=0.2)
+        for turn in range(0 if likelihood.is_gaussian else 3):
+            self._climb(tolerance=0.2, widely=turn == 1)
             draws = [self._sweep(self._positions())[1] for _ in range(_FIRST_DRAWS)]
             stacked = {name: np.stack([each[name] for each in draws]) for name in draws[0]}
             if (found := Working.averaged(target, stacked)).is_finite:
-                working = working.towards(found, share)
+                working = working.towards(found, 0.8)
             self._use(target, working)
-        for _ in range(3 if likelihood.is_gaussian and len(target.moved) > 1 else 1):
+        for _ in range(2 * (likelihood.is_gaussian and len(target.moved) > 1)):
             self._climb(tolerance=0.05)
+        self._climb(tolerance=0.05, widely=True)
         self.shapes = tuple(map(self._shape, range(len(target.moved))))
 
     def _use(self, target: EffectsTarget, working: Working) -> None:
@@ -116,18 +125,41 @@ class Start:
     def _sweep(self, positions: list[np.ndarray]) -> tuple[Array, Values]:
         return [self._move(*each) for each in enumerate(positions)][-1]
 
-    def _mode(self, branch: int, tolerance: float) -> np.ndarray:
-        own, units = self._positions()[branch], _units(self.target)[list(self.target.moved[branch])]
+    def _mode(self, branch: int, start: np.ndarray, tolerance: float) -> tuple[np.ndarray, float]:
+        units = _units(self.target)[list(self.target.moved[branch])]
 
         def height(scaled: np.ndarray) -> tuple[Array, Array]:
             value, slope = self._height(branch, scaled * units)
             return value, slope * units
 
-        return units * climb(height, own / units, tolerance=tolerance)[0] if len(own) else own
+        scaled, value = (
+            climb(height, start / units, tolerance=tolerance) if len(start) else (start, 0)
+        )
+        return units * scaled, value
 
-    def _climb(self, tolerance: float) -> None:
+    def _best_mode(self, branch: int, tolerance: float) -> np.ndarray:
+        """A curve with many turns can also pass for noise, with a valley between the two modes."""
+        target, moved = self.target, self.target.moved[branch]
+        modes = [self._mode(branch, self._positions()[branch], tolerance)]
+        smooths = (each.term for each in target.factors if isinstance(each.term, Smooth))
+        for at in (at for each in smooths for at in target.places.get(each.sd_name, ())):
+            for log_sd in self._guess[at] + np.array(_ROUGHER if at in moved else ()):
+                start = modes[0][0].copy()
+                start[moved.index(at)] = log_sd
+                found = self._mode(branch, start, tolerance)
+                if all(np.abs(found[0] - known).max() > 1 for known, _ in modes):
+                    modes = sorted([*modes, found], key=lambda mode: -mode[1])
+        best, top = modes[0]
+        pairs = list(permutations((at for at, value in modes if value > top - _NEGLIGIBLE), 2))
+        self.jumps[branch] = np.reshape([a - b for a, b in pairs], (len(pairs), len(best)))
+        return best
+
+    def _climb(self, tolerance: float, widely: bool = False) -> None:
         for branch in range(len(self.target.moved)):
-            self._move(branch, self._mode(branch, tolerance))
+            if widely:
+                self._move(branch, self._best_mode(branch, tolerance))
+            else:
+                self._move(branch, self._mode(branch, self._positions()[branch], tolerance)[0])
 
     def _shape(self, branch: int) -> Skewed:
         own, height = self._positions()[branch], functools.partial(self._height, branch)

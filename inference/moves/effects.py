@@ -22,10 +22,12 @@ _DIVERGENCE = 1000.0
 
 
 class Context(NamedTuple):
-    """`shapes` approximates the posterior of each block's hyperparameters."""
+    """`shapes` approximates the posterior of each block's hyperparameters, and `jumps` has the
+    differences between its modes."""
 
     target: EffectsTarget
     shapes: tuple[Skewed, ...]
+    jumps: tuple[Array, ...]
     adaptation_rate: Array
     target_accept_prob: Array
 
@@ -183,6 +185,18 @@ class EllipticalBlockMove:
         return unknowns, log_posterior, {"invalid_proposals": invalid}
 
 
+def _jump(block: Block, jumps: Array, uniforms: Array) -> tuple[Unknowns, Array]:
+    """Shift the hyperparameters towards another mode, with the effects' noise held.
+
+    Each jump's reverse is among the `jumps`, so the proposal is symmetric.
+    """
+    own, (noise, _) = block.unknowns.position[block.moved], block.noise()
+    ends = jnp.stack([own, own + jumps[(uniforms[0] * len(jumps)).astype(int)]])
+    heights, log_volumes, found = jax.lax.map(lambda at: block.evaluate(block.at(at), noise), ends)
+    accepted = accepts(uniforms[1], jnp.diff(heights + log_volumes)[0])
+    return jax.tree.map(lambda each: each[accepted.astype(int)], (found, heights))
+
+
 @dataclass(frozen=True)
 class Sweep:
     """Each block in turn. If `compact`, the effects are recorded in single precision."""
@@ -194,12 +208,16 @@ class Sweep:
         shapes = jax.tree.map(np.asarray, context.shapes)
         return {
             branch: self.move.noise(shape, context.target.noise_size(branch), rng, count)
+            | ({"jump": rng.random((count, 2))} if len(context.jumps[branch]) else {})
             for branch, shape in enumerate(shapes)
         }
 
     def __call__(self, context: Context, state: State, noise: dict) -> tuple[State, Values]:
         target, (unknowns, log_posterior, log_steps), found = context.target, state, []
         for branch, shape in enumerate(context.shapes):
+            if len(jumps := context.jumps[branch]):
+                block = Block(target, branch, unknowns)
+                unknowns, log_posterior = _jump(block, jumps, noise[branch]["jump"])
             block, step_size = Block(target, branch, unknowns), jnp.exp(log_steps[branch])
             unknowns, log_posterior, own = self.move(
                 block, shape, log_posterior, step_size, noise[branch]

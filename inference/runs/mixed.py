@@ -53,7 +53,9 @@ class MixedRun:
         start = Start(target, isinstance(sampler, Gibbs), rng)
         self._adapts_steps = isinstance(sampler, Hamiltonian)
         wanted = np.float64(getattr(sampler, "target_accept_prob", 0.0))
-        self._context = Context(start.target, start.shapes, np.float64(0), wanted)
+        self._context = Context(
+            start.target, start.shapes, tuple(start.jumps), np.float64(0), wanted
+        )
         sweep = Sweep(move, sum(each.unknowns for each in target.factors) > _MAX_DOUBLE)
         states = [start.state() for _ in range(num_chains)]
         self._chains = Chains(sweep, states, rng, self.cost)
