@@ -121,7 +121,13 @@ def test_the_average_over_groups_is_not_the_typical_group(counts):
 def test_a_saved_fit_predicts_alike(fit, tmp_path, rows):
     loaded = priorly.load(fit.save(tmp_path / "fit.nc", rows=rows))
     assert np.array_equal(loaded.draws(NEW), fit.draws(NEW))
-    assert repr(loaded.group_effects()) == repr(fit.group_effects())
+    printed, unchecked = (
+        repr(fit.group_effects()),
+        "not checked, since the fit was saved without its rows",
+    )
+    assert repr(loaded.group_effects()) == (
+        printed if rows else printed.replace("no concerns", unchecked)
+    )
     assert loaded.compare_map()["mle"].notna().all() == rows
 
 

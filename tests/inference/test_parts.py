@@ -124,7 +124,7 @@ class Autoregression:
         for noise in self.rng.normal(size=(count, 4)):
             self.state = rho * self.state + np.sqrt(1 - rho**2) * noise
             draws.append(self.state)
-        return {"x": np.transpose(draws), "energy": np.full((4, count), self.correlation)}
+        return {"x": np.transpose(draws), "n_steps": np.full((4, count), self.correlation)}
 
     def improved(self, records, efficiency):
         return self.successor
@@ -143,7 +143,7 @@ def _driven(run, **settings):
 def test_a_restart_keeps_none_of_the_draws_that_led_to_it():
     sampled = _driven(Autoregression(0.99, Autoregression(0.0)))
     assert sampled.verdict.passed
-    assert not sampled.stats["energy"].any()
+    assert not sampled.stats["n_steps"].any()
     assert sampled.num_warmup == 7 + 1000 + 7
 
 
