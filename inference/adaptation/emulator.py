@@ -88,7 +88,7 @@ class Emulator(NamedTuple):
         whitening, sd = np.linalg.inv(root), points.std(axis=0) + 1e-150
         knots = np.quantile(points, special.ndtr(np.linspace(-2.4, 2.4, _KNOTS)), axis=0)
         sparse, dense = (rng.normal(size=(each * size, size)) for each in (_SPARSE, _DENSE))
-        sparse *= (rng.random(sparse.shape).argsort(axis=1) < 3) / (sd * np.sqrt(min(size, 3)))
+        sparse *= (np.argsort(rng.random(sparse.shape), axis=1) < 3) / (sd * np.sqrt(min(size, 3)))
         oblique = np.vstack([sparse, dense @ whitening * 0.4 / np.sqrt(size)])
         return self._replace(
             centre=centre,

@@ -49,7 +49,7 @@ class _Chart:
             shape = self.onto[name].inverse_shape(own[name]) if own[name] else ()
             starts[name], steps[name] = np.zeros(shape), 1 / np.sqrt(len(rows.y))
         if "sigma" in starts:
-            starts["sigma"] = np.log(np.std(rows.y) * np.sqrt(rows.size.mean()) or 1.0)
+            starts["sigma"] += np.log(np.std(rows.y) * np.sqrt(rows.size.mean()) or 1.0)
         for term in self.groups:
             for name, (prior, _) in term.hyperparameters().items():
                 if is_inferred(prior):

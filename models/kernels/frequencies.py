@@ -100,7 +100,8 @@ def _bands(width: int, dimension: int) -> tuple[np.ndarray, np.ndarray]:
     shells = _shell(np.minimum(np.exp(phases), 1e3), dimension)[where].reshape(len(bins), -1)
     # Further out a band's waves have cancelled, and the bins are too coarse to show it.
     resolved = np.exp(_CENTRES[peaks, None]) * _DISTANCES < np.pi / _STEP
-    return np.pad(bands, [(0, 0), (bins[0], 2 * _HALF - bins[-1])]), bands @ shells * resolved
+    margins = (int(bins[0]), 2 * _HALF - int(bins[-1]))
+    return np.pad(bands, [(0, 0), margins]), bands @ shells * resolved
 
 
 @functools.lru_cache(maxsize=16)

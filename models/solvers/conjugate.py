@@ -14,7 +14,7 @@ from ..prediction.predictor import Predictor
 from ..prediction.selection import Selection, digest
 from ..prediction.shares import LinearShare, Share, with_ones
 from ..process import Belief
-from ..runtime import row_blocks
+from ..runtime import Array, row_blocks
 from .quadrature import Quadrature, Region, require_proper
 from .spectral import Compressed
 
@@ -62,7 +62,8 @@ class LinearPosterior:
         self._region = region or locate_scales(problem)
         conjugate = self.scales.scale is None and not is_inferred(self.scales.ratio)
         self._prior = _inverse_gamma(self.scales.sigma) if conjugate else None
-        self.df, self._weights, values = np.inf, np.ones(1), {}
+        self.df, self._weights = np.inf, np.ones(1)
+        values: dict[str, Array] = {}
         if self._prior is not None:
             shape, rate = self._updated(*self._prior)
             self.df, values = 2 * shape, {"sigma": np.sqrt(rate / shape)}

@@ -81,7 +81,7 @@ def _dates(cells: pd.Series, name: str) -> pd.Series:
     if dates.count() < dated.count():
         dates, problems = _best_reading(dated, dates)
     for wrong, problem in [(dates.isna(), "is not a date in the column's format"), *problems]:
-        for position in np.flatnonzero(wrong & text.notna())[:1]:
+        for position in np.flatnonzero(wrong & text.notna())[:1].tolist():
             raise InputError(
                 f"{name!r} should hold dates, but {text.iloc[position]!r} in "
                 f"{row_name(cells.index, position)} {problem}. Write dates as 2024-01-31, and "

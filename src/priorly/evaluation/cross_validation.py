@@ -70,7 +70,7 @@ def _split_repeats(rows: Rows, folds: int, seed: int) -> Iterator[tuple[Rows, Ro
     if not folds <= left.sum() < 1e9:
         raise InputError(f"The counts must add up to between {folds} and a billion rows.")
     for remaining in range(folds, 0, -1):
-        held = rng.multivariate_hypergeometric(left, left.sum() // remaining)
+        held = rng.multivariate_hypergeometric(left, int(left.sum()) // remaining)
         left = left - held
         yield (
             replace(rows, counts=rows.counts - held),

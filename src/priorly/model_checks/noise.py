@@ -126,7 +126,9 @@ def _spread_along(each: Variable, sizes: np.ndarray, degree: int) -> tuple[float
         return 1.0, 1.0
     statistic = explained / added / max((centred @ centred - explained) / free, 1e-300)
     counts = np.bincount(bins)
-    means = (np.bincount(bins, sizes) / counts)[counts >= min(max(3, count / 100), counts.max())]
+    means = (np.bincount(bins, sizes) / counts)[
+        counts >= min(max(3, count / 100), int(counts.max()))
+    ]
     return special.fdtrc(added, free, statistic), means.max() / max(means.min(), 1e-3 * means.max())
 
 

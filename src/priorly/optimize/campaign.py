@@ -188,7 +188,8 @@ def _notes(history: History, table: pd.DataFrame, sheet: Sheet) -> Iterator[str]
     def listed(wrong: np.ndarray, name: str | None = None) -> str:
         rows = np.flatnonzero(wrong)
         names = [
-            sheet.row_name(sheet.rows[row]) + ("" if name is None else f" has {table[name][row]}")
+            sheet.row_name(int(sheet.rows[row]))
+            + ("" if name is None else f" has {table[name][row]}")
             for row in rows[:ROWS_NAMED]
         ]
         return ", ".join(names) + f" and {len(rows) - ROWS_NAMED} more" * (len(rows) > ROWS_NAMED)

@@ -121,7 +121,8 @@ def propose(
     rng = np.random.default_rng([settings.seed, first])
     posterior = None
     if history.supports_search:
-        unknown = np.isnan([history.outcome(name) for name in history.modelled]) & ~history.failed
+        outcomes = np.array([history.outcome(name) for name in history.modelled])
+        unknown = np.isnan(outcomes) & ~history.failed
         few = count == 1 and not unknown.any()
         draws = affordable(FEW_DRAWS if few else MANY_DRAWS, first)
         posterior = Posterior.given(history, settings, chain, draws, rng)

@@ -86,7 +86,7 @@ class Sheet:
         """`row` counts the filled `rows`."""
         cell = self.table[name].iloc[self.rows[row]]
         shown = "empty" if is_empty(cell) else f"'{cell}'"
-        place = f"{self.row_name(self.rows[row])} of the {self.subject}"
+        place = f"{self.row_name(int(self.rows[row]))} of the {self.subject}"
         raise InputError(f"{name!r} is {shown} in {place}. {fix}")
 
     def numbers(self, cells: pd.Series) -> np.ndarray:
@@ -116,14 +116,16 @@ class Sheet:
                 numbers = self.numbers(self.table[name])
                 units.append(self._units(name, each, numbers))
                 values[name] = _typed(each, np.where(np.isnan(numbers), each.limits[0], numbers))
-        absent = np.isnan(units).T
+        absent = np.isnan(np.transpose(units))
         points = np.where(absent, space.ranges[0], np.transpose(units))
         active = space.active(points)
         for row, column in np.argwhere(absent & active)[:1]:
             name, each = list(space.parameters.items())[column]
             fix = "Every row needs a value for each parameter that applies to it."
             self.refuse(
-                name, row, f"It must be one of {each.labels}." if isinstance(each, Choice) else fix
+                name,
+                int(row),
+                f"It must be one of {each.labels}." if isinstance(each, Choice) else fix,
             )
         converted = space.columns(values, active)
         kept = self.table if len(self.rows) == len(self.table) else self.table.iloc[self.rows]

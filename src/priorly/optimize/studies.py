@@ -200,7 +200,7 @@ class Reading:
         ]
         # A parameter that no setting explains the lack of is taken to be in mid range.
         middle = self.space.snap(np.full((1, len(self.space)), 0.5))
-        points = np.where(np.isfinite(units).T, np.transpose(units), middle)
+        points = np.where(np.isfinite(np.transpose(units)), np.transpose(units), middle)
         space = covering(replace(self.space, fixed=fixed) if fixed else self.space, points)
         goal = _goal(directions, sorted({key for trial in kept for key in _constraints_of(trial)}))
         return History.of(space, goal, points, np.array([_outcomes(t, goal) for t in kept]))

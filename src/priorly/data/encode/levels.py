@@ -201,7 +201,7 @@ def level_codes(
             if found[at] < 0 and number is not None and spelled.count(number) == 1:
                 found[at] = spelled.index(number)
     codes = np.array(found, int)[labels.codes]
-    for position in np.flatnonzero(codes < 0)[:1]:
+    for position in np.flatnonzero(codes < 0)[:1].tolist():
         raise InputError(
             f"{name!r} is {labels[position]!r} in {row(position)}, a level that the fit has not "
             f"seen. Use one of {listed(levels)}, or fit again with rows of this level."

@@ -57,7 +57,9 @@ class Extremes:
             rest.min(initial=np.inf), rest.max(initial=-np.inf), np.unique(x[aside])
         )
         found = {value: np.flatnonzero(x == value) for value in values}
-        cells = (Cells(len(at), tuple(map(place, at[:_PLACES_KEPT]))) for at in found.values())
+        cells = (
+            Cells(len(at), tuple(map(place, at[:_PLACES_KEPT].tolist()))) for at in found.values()
+        )
         return cls(low, high, dict(zip(values, cells, strict=True)))
 
     def merge(self, other: "Extremes") -> "Extremes":

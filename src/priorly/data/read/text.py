@@ -33,7 +33,7 @@ def row_name(index: pd.Index, position: int) -> str:
 def refuse_spreadsheet_errors(cells: pd.Series, name: str) -> None:
     """A formula that failed, or was never worked out, is neither a level nor a missing value."""
     for position in np.flatnonzero(cells.astype("str").str.match(f"(?:{SPREADSHEET_ERROR})"))[:1]:
-        cell, row = str(cells.iloc[position]), row_name(cells.index, position)
+        cell, row = str(cells.iloc[position]), row_name(cells.index, int(position))
         if cell.startswith(UNSAVED_FORMULA):
             raise InputError(
                 f"{name!r} has a formula with no saved value in {row}"

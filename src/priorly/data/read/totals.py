@@ -208,7 +208,9 @@ class Totals:
             before = np.nancumsum(head, axis=0)[:-1]
             beyond = np.abs(head[1:]) > 2 * np.fmax.accumulate(np.abs(head))[:-1]
             close = beyond & (np.abs(head[1:] - before) <= 0.02 * np.abs(before))
-            yield from ((at + 1, 1e-6) for at in np.flatnonzero(close.any(axis=1))[:_MOST_LABELS])
+            yield from (
+                (int(at) + 1, 1e-6) for at in np.flatnonzero(close.any(axis=1))[:_MOST_LABELS]
+            )
         if is_last:
             filled = np.flatnonzero(np.isfinite(numbers).any(axis=1))
             yield from zip(filled[::-1], [1e-4] + [1e-6] * (_LAST_ROWS - 1), strict=False)
