@@ -47,6 +47,11 @@ def assert_summarises(found, draws, rtol=1e-6):
     assert_allclose(found["upper"], np.quantile(draws, 0.975, axis=1), rtol, 1e-9)
 
 
+def assert_same_table(found, expected, rtol=1e-6):
+    """But for R-hat, which ranks distances from the median: rounding decides the nearest two."""
+    assert_allclose(found.drop(columns="r_hat"), expected.drop(columns="r_hat"), rtol)
+
+
 def averaged(fit, table=TABLE, **changed):
     return fit.draws(table.assign(**changed)).mean(axis=1)
 
@@ -65,7 +70,7 @@ def test_a_linear_models_contrasts_are_sums_of_its_coefficients(linear):
     coef, levels = coefficients(linear), linear.contrast("g")
     assert list(levels.index) == ["b - a", "c - a"]
     assert list(levels.columns) == list(linear.summary().columns)
-    assert_allclose(levels, linear.summary().loc[["coef[g[T.b]]", "coef[g[T.c]]"]], 1e-6)
+    assert_same_table(levels, linear.summary().loc[["coef[g[T.b]]", "coef[g[T.c]]"]])
     from_c = [-coef["g[T.c]"], coef["g[T.b]"] - coef["g[T.c]"]]
     assert_summarises(linear.contrast("g", reference="c"), from_c)
     assert_summarises(linear.contrast("d"), coef["d"] + coef["d:z"] * TABLE.z.mean())
@@ -235,9 +240,9 @@ def test_a_fit_without_its_rows_needs_some(linear, tmp_path):
     shared = priorly.load(linear.save(tmp_path / "fit.nc", rows=False))
     with pytest.raises(InputError, match="over="):
         shared.contrast("d")
-    assert_allclose(shared.contrast("d", over=TABLE), linear.contrast("d"))
-    assert_allclose(shared.contrast("g"), linear.contrast("g"), 1e-6)
-    assert_allclose(shared.contrast("d", over="typical"), linear.contrast("d"), 1e-6)
+    assert_same_table(shared.contrast("d", over=TABLE), linear.contrast("d"), 1e-7)
+    assert_same_table(shared.contrast("g"), linear.contrast("g"))
+    assert_same_table(shared.contrast("d", over="typical"), linear.contrast("d"))
     assert set(shared.effect("x").attrs["held"]) == {"d", "z", "g"}
 
 
