@@ -7,7 +7,8 @@ distribution".
 
 import numpy as np
 
-FEWEST_DRAWS = 25
+# With fewer, the first quartile of the tail is its minimum, and the fit is not defined.
+FEWEST_DRAWS = 30
 # The shape is shrunk towards this value, as if by this many draws.
 _PRIOR_SHAPE, _PRIOR_DRAWS = 0.5, 10
 

@@ -164,7 +164,7 @@ def test_false_alarms_are_under_one_in_a_hundred(fits):
     assert alarms < fits / 100
 
 
-@pytest.mark.parametrize("draws", [25, 200, 1000])
+@pytest.mark.parametrize("draws", [30, 200, 1000])
 def test_leave_one_out_equals_arvizs_own(draws):
     rng = np.random.default_rng(draws)
     log_densities = -np.geomspace(0.02, 30, 40) * rng.normal(1, 1, (draws, 40)) ** 2
