@@ -103,7 +103,7 @@ def _rows(fit: Fitted, name: str, by: str | None) -> pd.DataFrame:
     `attrs` has the `subject`, and the `change` in words.
     """
     encoding, known = fit.encoding, fit.encoding.inputs[name]
-    varies = any(block.kind == "group" and name in block.sources for block in encoding.blocks)
+    varies = encoding.has_random_slope(name)
     table = _contrast(fit, name, by, "average" if varies else "own")
     frame, subject = pd.DataFrame(table[_ENDS]), table.attrs["subject"]
     if fit.model.likelihood.response == "ordered":

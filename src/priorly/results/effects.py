@@ -69,7 +69,7 @@ class Effects(Predicts):
             reference: the level to compare with, if not the first.
         """
         interval_ends(prob)
-        varies = any(x.kind == "group" and name in x.sources for x in self.encoding.blocks)
+        varies = self.encoding.has_random_slope(name)
         if groups is None:
             groups = "average" if varies and by not in self.encoding.groups else "own"
         fit, expected = cast("Fit", self), self._expectations(groups, scale)

@@ -159,6 +159,10 @@ class Encoding:
         """For each column, the inputs that it is made from."""
         return tuple(column.sources for column in self.design.columns)
 
+    def has_random_slope(self, name: str) -> bool:
+        """Whether this input's effect varies between groups."""
+        return any(block.kind == "group" and name in block.sources for block in self.blocks)
+
     def matrix(self, new: object) -> np.ndarray:
         """Encode every row. A table is matched by name; an array has `inputs` in order."""
         return self.new_rows(new, "latent").X
