@@ -20,6 +20,15 @@ def triangular_factor(rows: np.ndarray) -> np.ndarray:
     return np.triu(packed[:height])
 
 
+def _joined_factors(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The `triangular_factor` of two such factors, one above the other."""
+    width = first.shape[1]
+    if len(first) < width or len(second) < width:
+        return triangular_factor(np.vstack([first, second]))
+    # This routine skips the zeros, which are four fifths of the work.
+    return np.triu(lapack.dtpqrt(width, min(64, width), first, second)[0])
+
+
 @dataclass(frozen=True)
 class Summary:
     """The factor R of `√weight · [1, X - x₀, y - y₀]`, where `origin` is `[x₀, y₀]`.
@@ -62,7 +71,8 @@ class Summary:
         # Blocks that fit the processor's cache factorise fastest.
         factors = in_threads(factor, row_blocks(len(y), max(2048, 16 * width)))
         log_weight = 0.0 if weights is None else float(np.log(weights).sum())
-        return cls(triangular_factor(np.vstack(factors)), origin, len(y), log_weight)
+        whole = factors[0] if len(factors) == 1 else triangular_factor(np.vstack(factors))
+        return cls(whole, origin, len(y), log_weight)
 
     @classmethod
     def of_features(
@@ -74,7 +84,7 @@ class Summary:
         weights: np.ndarray,
     ) -> "Summary":
         """The summary of `features(X)`, which has `width` columns and is never held whole."""
-        blocks = row_blocks(len(y), max(4096, 4 * width))
+        blocks = row_blocks(len(y), max(4096, int(2.5 * width)))
 
         def summarise(own: list[slice]) -> Summary:
             return reduce(cls.merge, (cls.of(features(X[b]), y[b], weights[b]) for b in own))
@@ -93,9 +103,8 @@ class Summary:
         return self.moved_to(np.zeros_like(self.origin)).factor
 
     def merge(self, other: "Summary") -> "Summary":
-        stacked = np.vstack([self.factor, other.moved_to(self.origin).factor])
         return Summary(
-            triangular_factor(stacked),
+            _joined_factors(self.factor, other.moved_to(self.origin).factor),
             self.origin,
             self.rows + other.rows,
             self.log_weight + other.log_weight,

@@ -1,7 +1,9 @@
 """Building an approximate GP that suits its own posterior."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +20,7 @@ from priorly.models import (
     Values,
     collapsed_gp_model,
     has_basis,
+    in_threads,
     kernel_of,
 )
 
@@ -217,10 +220,13 @@ class Sizing:
         new = np.random.default_rng(1).permutation(len(y))[:256]
         few = {name: each[:: -(-len(each) // 2)] for name, each in draws.items()}
         subset = (X[rows], y[rows], weights[rows])
-        exact, approximate = (
-            Predictor.of(self.model, few, form).predict(X[new], weights[new], 0.5, "observation")
-            for form in (Covariance.padded(*subset), data.on(kernel_of(self.model), *subset))
-        )
+
+        def predicted(solver: Callable[..., Solver]) -> Any:
+            predictor = Predictor.of(self.model, few, solver(*subset))
+            return predictor.predict(X[new], weights[new], 0.5, "observation")
+
+        forms = (Covariance.padded, partial(data.on, kernel_of(self.model)))
+        exact, approximate = in_threads(predicted, forms)
         return float(np.max(np.abs(approximate.mean - exact.mean) / exact.sd))
 
     def can_grow(self) -> bool:

@@ -1,21 +1,18 @@
-"""A GP's evidence on many points, with its covariance built a tile at a time.
-
-Each tile stays in the processor's cache, and half of them are never needed. From a thousand
-points on, that leaves the factorisation as most of the cost.
-"""
+"""A GP's evidence on many points, with its covariance built and factorised a tile at a time."""
 
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.linalg import solve_triangular
 
 from .. import gaussian
 from ..kernels import Kernel
 from ..runtime import Array
+from .tiled_cholesky import Inverse, Triangle, factorize
 
-MIN_TILED_POINTS = 768
+MIN_TILED_POINTS = 576
+_MAX_SIDE = 128
 
 
 class Points(NamedTuple):
@@ -26,68 +23,71 @@ class Points(NamedTuple):
     shape: Array = None
 
     @property
-    def corners(self) -> tuple[np.ndarray, int]:
-        """Where each tile on or above the diagonal starts, and their side."""
-        count = 8 if len(self.X) < 1024 else 16
-        side = len(self.X) // count
-        return np.column_stack(np.triu_indices(count)) * side, side
+    def grid(self) -> tuple[int, int]:
+        """The number of tiles along an edge, and their side."""
+        size = len(self.X)
+        side = max(each for each in range(1, _MAX_SIDE + 1) if size % each == 0)
+        return size // side, side
 
-    def tile(self, kernel: Kernel, multiple: Array, corner: Array, side: int) -> Array:
-        (a, own), (b, other) = (
-            [jax.lax.dynamic_slice_in_dim(each, start, side) for each in (self.X, self.real)]
-            for start in corner
-        )
+    def part(self, by_point: Array, index: Array) -> Array:
+        side = self.grid[1]
+        return jax.lax.dynamic_slice_in_dim(by_point, index * side, side)
+
+    def tile(self, kernel: Kernel, multiple: Array, i: Array, j: Array) -> Array:
+        side = self.grid[1]
+        (a, own), (b, other) = ((self.part(self.X, k), self.part(self.real, k)) for k in (i, j))
         tile = kernel.covariance(a, b) * own[:, None] * other
         if self.shape is None:
             return tile
+        corner = (i * side, j * side)
         return tile + multiple * jax.lax.dynamic_slice(self.shape, corner, (side, side))
 
-    def factor(self, kernel: Kernel, multiple: Array, diagonal: Array, residual: Array) -> Array:
-        """The covariance's Cholesky factor. A last row holds the residual, which it whitens."""
-        (corners, side), size = self.corners, len(self.X)
+    def factorized(
+        self, kernel: Kernel, multiple: Array, diagonal: Array, residual: Array
+    ) -> tuple[Array, Triangle, Array]:
+        """The log density, the covariance's Cholesky factor, and the whitened residual."""
 
-        def place(matrix: Array, corner: Array) -> tuple[Array, None]:
-            own = jax.lax.dynamic_slice_in_dim(diagonal, corner[0], side) * (corner[0] == corner[1])
-            tile = self.tile(kernel, multiple, corner, side) + jnp.eye(side) * own
-            return jax.lax.dynamic_update_slice(matrix, tile, corner), None
+        def noisy(i: Array, j: Array) -> Array:
+            own = self.part(diagonal, i) * (i == j)
+            return self.tile(kernel, multiple, i, j) + jnp.eye(len(own)) * own
 
-        last = jnp.append(residual * self.real, 1e300)
-        bordered = jnp.pad(last[:, None], [(0, 0), (size, 0)])
-        return gaussian.cholesky(jax.lax.scan(place, bordered, corners)[0])
-
-    def log_density(self, factor: Array) -> Array:
-        white, log_root = factor[-1, :-1], jnp.log(jnp.diagonal(factor)[:-1]).sum()
-        return -(white @ white + self.real.sum() * np.log(2 * np.pi)) / 2 - log_root
+        factor, white, log_root = factorize(
+            noisy, jnp.asarray(residual * self.real).reshape(self.grid)
+        )
+        squares = jnp.vdot(white, white)
+        return -(squares + self.real.sum() * np.log(2 * np.pi)) / 2 - log_root, factor, white
 
 
 @jax.custom_jvp
 def _log_density(
     points: Points, kernel: Kernel, multiple: Array, diagonal: Array, residual: Array
 ) -> Array:
-    return points.log_density(points.factor(kernel, multiple, diagonal, residual))
+    return points.factorized(kernel, multiple, diagonal, residual)[0]
 
 
 @_log_density.defjvp
 def _log_density_jvp(primals: tuple, tangents: tuple) -> tuple:
     points, kernel, multiple, *_ = primals
-    factor, (corners, side) = points.factor(*primals[1:]), points.corners
-    inverse = gaussian.inverse(factor[:-1, :-1])
-    alpha = solve_triangular(factor[:-1, :-1], factor[-1, :-1], lower=True, trans=1)
+    (value, factor, white), count = points.factorized(*primals[1:]), points.grid[0]
+    inverse = Inverse.of(factor, count)
+    alpha = inverse.solution(white)
 
-    def slopes(corner: Array) -> tuple[Kernel, Array]:
-        a, b = (jax.lax.dynamic_slice_in_dim(alpha, start, side) for start in corner)
-        weights = jnp.outer(a, b) - jax.lax.dynamic_slice(inverse, corner, (side, side))
-        weights *= jnp.where(corner[0] == corner[1], 0.5, 1.0)
-        return jax.vjp(lambda *own: points.tile(*own, corner, side), kernel, multiple)[1](weights)
+    def slopes(place: Array) -> tuple[tuple[Kernel, Array], Array]:
+        i, j = place
+        weights = jnp.outer(alpha[i], alpha[j]) - inverse.tile(i, j, count)
+        weights *= jnp.where(i == j, 0.5, 1.0)
+        pull_back = jax.vjp(lambda *own: points.tile(*own, i, j), kernel, multiple)[1]
+        return pull_back(weights), jnp.diagonal(weights)
 
+    rows, columns = np.tril_indices(count)
+    by_tile, diagonals = jax.lax.map(slopes, np.column_stack([rows, columns]))
     gradient = (
-        jax.tree.map(lambda each: each.sum(axis=0), jax.lax.map(slopes, corners)),
-        (alpha**2 - jnp.diagonal(inverse)) / 2,
-        -alpha * points.real,
+        jax.tree.map(lambda each: each.sum(axis=0), by_tile),
+        diagonals[rows == columns].ravel(),
+        -alpha.ravel() * points.real,
     )
     pairs = zip(jax.tree.leaves(gradient), jax.tree.leaves(tangents[1:]), strict=True)
-    change = sum(jnp.sum(slope * tangent) for slope, tangent in pairs)
-    return points.log_density(factor), change
+    return value, sum(jnp.sum(slope * tangent) for slope, tangent in pairs)
 
 
 def log_density(

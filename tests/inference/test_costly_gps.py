@@ -26,6 +26,7 @@ def test_tiles_give_the_whole_matrixs_density_and_gradient(is_inducing, monkeypa
     if is_inducing:
         at = {"sigma": [0.2], "matern_amplitude": [1.0], "matern_lengthscale": [[0.4, 1.0]]}
         process = process._replace(data=InducingPoints.sized_for(plan.model, at, X, y, weights, 0))
+    monkeypatch.setattr(tiles, "_MAX_SIDE", 8)
     for least in (16, 1000):
         monkeypatch.setattr(tiles, "MIN_TILED_POINTS", least)
         both = compiled(jax.value_and_grad(Density(collapsed_gp_model, process).log_density))
