@@ -61,23 +61,37 @@ def solve(factor: Array, values: Array) -> Array:
     return solve_triangular(factor, whiten(factor, values), lower=True, trans=1)
 
 
-def draw_by_precision(precision: Array, shift: Array, noise: Array) -> Array:
-    """Standard normal `noise`, turned into a draw from N(precision⁻¹ shift, precision⁻¹)."""
-    size = len(shift)
-    if size > _MAX_INLINED:
-        root = cholesky(precision)
-        return solve_triangular(root, whiten(root, shift) + noise, lower=True, trans=1)
+def factor_and_whiten(matrix: Array, values: Array) -> tuple[Array, Array]:
+    """`cholesky`, and `whiten` of a vector, for a sampler's loop."""
+    size = len(values)
+    if not 0 < size <= _MAX_INLINED:
+        factor = cholesky(matrix)
+        return factor, whiten(factor, values)
 
     def eliminate(rest: Array, j: Array) -> tuple[Array, Array]:
         row = rest[j] * jax.lax.rsqrt(rest[j, j])
         return rest - row[:size, None] * row, row
 
-    def substitute(rest: Array, j: Array) -> tuple[Array, Array]:
-        value = rest[j] / upper[j, j]
-        return rest - upper[:, j] * value, value
+    upper = jax.lax.scan(eliminate, jnp.column_stack([matrix, values]), jnp.arange(size))[1]
+    return jnp.tril(upper[:, :-1].T), upper[:, -1]
 
-    upper = jax.lax.scan(eliminate, jnp.column_stack([precision, shift]), jnp.arange(size))[1]
-    return jax.lax.scan(substitute, upper[:, -1] + noise, jnp.arange(size), reverse=True)[1]
+
+def back_substitute(factor: Array, white: Array) -> Array:
+    """L⁻ᵀ white, for a sampler's loop."""
+    if not 0 < len(white) <= _MAX_INLINED:
+        return solve_triangular(factor, white, lower=True, trans=1)
+
+    def substitute(rest: Array, j: Array) -> tuple[Array, Array]:
+        value = rest[j] / factor[j, j]
+        return rest - factor[j] * value, value
+
+    return jax.lax.scan(substitute, white, jnp.arange(len(white)), reverse=True)[1]
+
+
+def draw_by_precision(precision: Array, shift: Array, noise: Array) -> Array:
+    """Standard normal `noise`, turned into a draw from N(precision⁻¹ shift, precision⁻¹)."""
+    factor, white = factor_and_whiten(precision, shift)
+    return back_substitute(factor, white + noise)
 
 
 def inverse(factor: Array) -> Array:

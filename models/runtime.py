@@ -32,7 +32,11 @@ Result = TypeVar("Result")
 _FEW_VALUES = 2048
 _TRACING = threading.RLock()
 # Our own threads fill the cores, so XLA's splitting of each loop among them only adds waiting.
-_UNSPLIT_LOOPS = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+# Left to itself, it also uses only half of the widest vectors.
+_XLA_OPTIONS = {
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    "xla_cpu_prefer_vector_width": 512,
+}
 
 
 def _reattach_submodules(package: ModuleType) -> None:
@@ -148,7 +152,7 @@ def compiled(function: Callable[..., Any], static: tuple[int, ...] = ()) -> Call
             return function(*(a.tree() if isinstance(a, OnDevice) else a for a in arguments))
 
     name = f"{function.__module__}.{function.__qualname__}" if isfunction(function) else ""
-    return functools.wraps(function)(StoredFunction(traced, name, static, _UNSPLIT_LOOPS))
+    return functools.wraps(function)(StoredFunction(traced, name, static, _XLA_OPTIONS))
 
 
 def pytree(cls: type[Item]) -> type[Item]:

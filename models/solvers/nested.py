@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.scipy.linalg import solve_triangular
 
+from ..gaussian import back_substitute, factor_and_whiten
 from ..runtime import Array
 
 
@@ -107,10 +107,9 @@ class Nested(NamedTuple):
             )
         scaled = prior.scaled_rows(dense[:-1])
         precision = prior.scaled_rows(scaled[:, :-1].T) + jnp.diag(prior.precision)
-        lower = jax.lax.linalg.cholesky(precision, symmetrize_input=False)
-        projected = solve_triangular(lower, scaled[:, -1] + prior.shift, lower=True)
+        lower, projected = factor_and_whiten(precision, scaled[:, -1] + prior.shift)
         squares = dense[-1, -1] - projected @ projected
-        log_determinant += jnp.log(jnp.diagonal(lower)).sum()
+        log_determinant += jnp.log((lower * jnp.eye(len(lower))).sum(axis=0)).sum()
         return cls(tuple(eliminated), scalings, prior, lower, projected, squares, log_determinant)
 
     def _centre(self, depth: int, ancestors: Array, weights: Array) -> Array:
@@ -140,7 +139,7 @@ class Nested(NamedTuple):
     def draw(self, parents: tuple[Array, ...], noise: Array) -> tuple[Array, list[Array]]:
         """The white weights and each factor's white effects, from standard normal numbers."""
         start = len(self.lower)
-        dense = solve_triangular(self.lower, self.projected + noise[:start], lower=True, trans=1)
+        dense = back_substitute(self.lower, self.projected + noise[:start])
         parts = []
         for count, size, _ in map(jnp.shape, self.rows):
             parts.append(noise[start : start + count * size].reshape(count, size))
