@@ -61,6 +61,7 @@ from .specs import GP, Linear, Spec
 from .terms.basis import Basis, shortest_solution
 from .terms.basis_process import BasisProcess
 from .terms.coefficients import Coefficients, Intercept, Scales
+from .terms.curve import Curve
 from .terms.gaussian_process import GaussianProcess
 from .terms.group import Group
 from .terms.log_sigma import LogSigma

@@ -1,5 +1,7 @@
 """s(), gp(), offset() and a formula for sigma, against sums over grids of their hyperparameters."""
 
+import warnings
+
 import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
@@ -13,7 +15,7 @@ import priorly
 from priorly import InputError, Linear
 from priorly.binding import Problem
 from priorly.data import prepare
-from priorly.models import SineBasis
+from priorly.models import SineBasis, numerics
 from priorly.models.terms.sine_basis import all_orders, sines
 
 
@@ -116,6 +118,29 @@ def test_a_curve_that_could_pass_for_noise_has_its_exact_odds(noise, sampler):
     height = stats.norm.logpdf(vectors.T @ contrasts.T @ table.y, 0, variances**0.5).sum(axis=1)
     weights = special.softmax(height - log_sd**2 / 8 - log_sigma**2 / 2)
     assert_mean(np.log(fit.parameters()["sd[s(z, k=60)]"]), weights @ log_sd)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("noise", [0.5, 1.0])
+def test_a_gp_term_that_could_pass_for_noise_has_its_exact_odds(noise):
+    random = np.random.default_rng(0)
+    z = random.uniform(0, 1, 150)
+    y = 3 * z + np.sin(50 * z) + noise * random.normal(size=150)
+    stated = {"amplitude[gp(z)]": 1.5, "lengthscale[z|gp(z)]": dist.LogNormal(-1, 1)}
+    model = Linear("flat", priors=stated | {"sigma": dist.LogNormal()})
+    with warnings.catch_warnings(action="ignore", category=priorly.FailedChecksWarning):
+        fit = priorly.fit(model, pd.DataFrame({"z": z, "y": y}), "y ~ gp(z)")
+    term, contrasts = fit.problem.model.terms[1], linalg.null_space(np.ones((1, 150)))
+    features, names = contrasts.T @ term.features(fit.rows.X), list(term.hyperparameters())
+    logs, log_sigma, heights = np.linspace(-6, 3, 120), np.linspace(-1.2, 0.7, 80), []
+    for each in logs:
+        with numerics():
+            sds = np.asarray(term.weight_sds(dict(zip(names, (1.5, np.exp(each)), strict=True))))
+        spectrum, vectors = np.linalg.eigh(features * sds**2 @ features.T)
+        spreads = np.sqrt(spectrum + np.exp(2 * log_sigma)[:, None])
+        height = stats.norm.logpdf(vectors.T @ contrasts.T @ y, 0, spreads).sum(axis=1)
+        heights.append(special.logsumexp(height - log_sigma**2 / 2) - (each + 1) ** 2 / 2)
+    assert_mean(np.log(fit.parameters()["lengthscale[z|gp(z)]"]), special.softmax(heights) @ logs)
 
 
 @pytest.mark.slow

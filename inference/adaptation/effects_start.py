@@ -7,18 +7,17 @@ import jax
 import numpy as np
 from numpyro.distributions import biject_to
 
-from priorly.models import Array, OnDevice, Smooth, Values, compiled, to_numpy
+from priorly.models import Array, Curve, OnDevice, Values, compiled, to_numpy
 
 from ..moves.effects import State
 from ..targets.block import Block
 from ..targets.effects import EffectsTarget, Unknowns
+from ..targets.factors import Factor
 from .modes import climb, covariance_at
 from .pseudo_data import Working, with_sums
 from .skewed import Skewed
 
 _FIRST_DRAWS = 8
-# In log sd above its first guess: where the search for a smooth with many turns starts.
-_ROUGHER = (3.5, 7.0)
 # A mode this far below the best, in log density, has too little mass to visit.
 _NEGLIGIBLE = 10.0
 
@@ -45,15 +44,16 @@ def _probe(
     return value, slope, unknowns, log_posterior, target.natural(unknowns)
 
 
-def _guess(target: EffectsTarget, spread: float) -> np.ndarray:
-    """Noise and each effect at half of eta's `spread`, where their priors allow it."""
-    guesses = {"sigma": spread / 2 * np.sqrt(np.mean(target.rows.size))}
-    for factor in target.factors:
-        squares = dict.fromkeys(factor.sd_names, 0.0)
-        for name, column in zip(factor.sd_names, factor.columns(), strict=True):
-            squares[name] += np.mean(np.square(column))
-        guesses |= {name: spread / 2 / np.sqrt(each or 1.0) for name, each in squares.items()}
-    position = np.zeros(sum(map(len, target.places.values())))
+def _guesses(factor: Factor, size: float) -> list[dict[str, float]]:
+    if isinstance(factor.term, Curve):
+        return factor.term.guesses(size, factor.slopes.T)
+    pairs = zip(factor.term.sd_names, factor.columns(), strict=True)
+    return [{name: size / np.sqrt(np.mean(np.square(column)) or 1.0) for name, column in pairs}]
+
+
+def _moved_to(target: EffectsTarget, position: np.ndarray, guesses: dict[str, float]) -> np.ndarray:
+    """With these values, where their priors allow it."""
+    position = position.copy()
     for name, prior in target.model.inferred().items():
         if name in guesses:
             free = biject_to(prior.support).inv(np.float64(guesses[name]))
@@ -83,11 +83,16 @@ class Start:
         rows, likelihood = target.rows, target.model.likelihood
         spread = likelihood.typical(rows.y, rows.size)[1] or 1.0
         effects = tuple(np.zeros((each.count, each.size)) for each in target.factors)
-        self._guess = _guess(target, spread)
+        # Noise and each effect start at half of eta's spread.
+        by_factor = [_guesses(each, spread / 2) for each in target.factors]
+        self._rougher = [guess for own in by_factor for guess in own[1:]]
+        guesses = {name: value for own in by_factor for name, value in own[0].items()}
+        noise = spread / 2 * np.sqrt(np.mean(rows.size))
+        origin = np.zeros(sum(map(len, target.places.values())))
+        position = _moved_to(target, origin, guesses | {"sigma": noise})
         self.jumps = [np.zeros((0, len(each))) for each in target.moved]
-        self._held = Unknowns(self._guess, np.zeros(len(rows.X)), effects)
-        sigma = spread / 2 * np.sqrt(np.mean(rows.size)) if likelihood.has_sigma else 1.0
-        working = Working.first(target, self._held.position, sigma)
+        self._held = Unknowns(position, np.zeros(len(rows.X)), effects)
+        working = Working.first(target, position, noise if likelihood.has_sigma else 1.0)
         self._use(target, working)
         for turn in range(0 if likelihood.is_gaussian else 3):
             self._climb(tolerance=0.2, widely=turn == 1)
@@ -139,13 +144,12 @@ class Start:
 
     def _best_mode(self, branch: int, tolerance: float) -> np.ndarray:
         """A curve with many turns can also pass for noise, with a valley between the two modes."""
-        target, moved = self.target, self.target.moved[branch]
+        target, moved = self.target, list(self.target.moved[branch])
         modes = [self._mode(branch, self._positions()[branch], tolerance)]
-        smooths = (each.term for each in target.factors if isinstance(each.term, Smooth))
-        for at in (at for each in smooths for at in target.places.get(each.sd_name, ())):
-            for log_sd in self._guess[at] + np.array(_ROUGHER if at in moved else ()):
-                start = modes[0][0].copy()
-                start[moved.index(at)] = log_sd
+        for guess in self._rougher:
+            best = self._held.position.copy()
+            best[moved] = modes[0][0]
+            if not np.array_equal(start := _moved_to(target, best, guess)[moved], best[moved]):
                 found = self._mode(branch, start, tolerance)
                 if all(np.abs(found[0] - known).max() > 1 for known, _ in modes):
                     modes = sorted([*modes, found], key=lambda mode: -mode[1])

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from priorly.models import Coefficients, Group, InputError, Model, Offset, Smooth
+from priorly.models import Coefficients, Curve, Group, InputError, Model, Offset
 
 from ..adaptation.effects_start import NoStart
 from ..chains import Records
@@ -79,12 +79,13 @@ class MixedPlan(Plan):
         first, *others = model.terms
         if not isinstance(first, Coefficients) or first.has_named_priors:
             return False
-        kinds = set(map(type, others)) - {Offset}
-        width = len(first.errors) + sum(len(k.columns) for k in others if isinstance(k, Smooth))
+        moved = [each for each in others if not isinstance(each, Offset)]
+        width = len(first.errors) + sum(k.num_weights for k in others if isinstance(k, Curve))
         depth = sum(len(each.names) for each in others if isinstance(each, Group))
-        return (
-            set() < kinds <= {Group, Smooth} and width < MAX_DENSE and depth <= _MAX_EFFECTS_A_ROW
-        )
+        # Without gradients through it, a larger factorisation is still quicker than NUTS.
+        most = 2 * MAX_DENSE if integrates_out(model) else MAX_DENSE
+        is_known = bool(moved) and all(isinstance(each, Group | Curve) for each in moved)
+        return is_known and width < most and depth <= _MAX_EFFECTS_A_ROW
 
     @property
     def samplers(self) -> tuple[str, ...]:  # type: ignore[override]

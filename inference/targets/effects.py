@@ -14,12 +14,12 @@ from numpyro.distributions import biject_to
 from priorly.models import (
     Array,
     Coefficients,
+    Curve,
     Density,
     Group,
     Model,
     Observed,
     Offset,
-    Smooth,
     Values,
     pytree,
     static,
@@ -105,7 +105,7 @@ class EffectsTarget:
             if prior is not None:
                 level[0] = np.array([1, prior.loc - guess]) / prior.scale**2
         offset += sum(rows.X[:, each.column] for each in others if isinstance(each, Offset))
-        factors = tuple(Factor.of(k, rows.X) for k in others if isinstance(k, Group | Smooth))
+        factors = tuple(Factor.of(k, rows.X) for k in others if isinstance(k, Group | Curve))
         arrangement = arranged(factors, len(columns), operations)
         parents = tuple(
             tuple(factors[inner].parents_in(factors[outer]) for inner, outer in pairwise(branch))

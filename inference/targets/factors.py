@@ -1,4 +1,4 @@
-"""A model's groups and smooths as index arrays, and which of them are drawn together."""
+"""A model's groups and curves as index arrays, and which of them are drawn together."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
-from priorly.models import Array, Group, Smooth, Values, pytree, static
+from priorly.models import Array, Curve, Group, Values, pytree, static
 from priorly.models.solvers.nested import times_transpose
 
 # Past this many dense columns, one factorisation costs more than a transition of NUTS.
@@ -21,33 +21,28 @@ class Factor:
     """`levels` has each row's, and `slopes` has a row for each effect but the intercept.
 
     The slopes are taken about the term's centre, so that their cross products keep their digits.
-    `name` is the effects' site, and `sd_names` are their sds'.
+    `name` is the effects' site, and each of `count` levels has `size` of them.
     """
 
-    term: Group | Smooth
+    term: Group | Curve
     levels: Array
     slopes: Array
     name: str = static()
-    sd_names: tuple[str, ...] = static()
+    size: int = static()
     count: int = static(1)
     intercept: bool = static(False)
     correlated: bool = static(False)
 
     @classmethod
-    def of(cls, term: Group | Smooth, X: np.ndarray) -> "Factor":
-        """A smooth is a factor with one level, whose effects share an sd."""
-        if isinstance(term, Smooth):
-            basis = np.ascontiguousarray(term.basis(X).T)
-            names = (term.sd_name,) * len(basis)
-            return cls(term, np.zeros(len(X), np.int32), basis, term.weights_name, names)
+    def of(cls, term: Group | Curve, X: np.ndarray) -> "Factor":
+        """A curve is a factor with one level."""
+        if isinstance(term, Curve):
+            features = np.ascontiguousarray(term.features(X).T)
+            return cls(term, np.zeros(len(X), np.int32), features, term.weights_name, len(features))
         levels, Z = term.design(X)
         slopes = np.ascontiguousarray((Z - term.centre)[:, int(term.intercept) :].T)
-        shape = (term.num_levels, term.intercept, term.correlated)
-        return cls(term, levels.astype(np.int32), slopes, term.effects_name, term.sd_names, *shape)
-
-    @property
-    def size(self) -> int:
-        return len(self.sd_names)
+        shape = (len(term.sd_names), term.num_levels, term.intercept, term.correlated)
+        return cls(term, levels.astype(np.int32), slopes, term.effects_name, *shape)
 
     @property
     def unknowns(self) -> int:
@@ -58,23 +53,30 @@ class Factor:
 
     def scaling(self, values: Values) -> Array:
         """From white effects to centred ones."""
-        if isinstance(self.term, Smooth):
-            return values[self.term.sd_name] * jnp.eye(self.size)
+        if isinstance(self.term, Curve):
+            return jnp.diag(self.sds(values))
         return jnp.asarray(self.term.centred_root(values))
+
+    def sds(self, values: Values) -> Array:
+        """The diagonal of `scaling`, which is all of it unless the effects are correlated."""
+        if isinstance(self.term, Curve):
+            return self.term.weight_sds(values)
+        return jnp.diagonal(self.scaling(values))
 
     def effects(self, white: Array, values: Values) -> Array:
         """On the centred slopes."""
-        scaling = self.scaling(values)
-        return times_transpose(white, scaling) if self.correlated else white * jnp.diag(scaling)
+        if self.correlated:
+            return times_transpose(white, self.scaling(values))
+        return white * self.sds(values)
 
     def reported(self, effects: Array) -> Array:
         """As their site has them."""
-        if isinstance(self.term, Smooth):
+        if isinstance(self.term, Curve):
             return effects[0]
         return self.term.uncentred(effects) if self.correlated else effects
 
     def centred(self, reported: Array) -> Array:
-        return reported[None] if isinstance(self.term, Smooth) else self.term.centred(reported)
+        return reported[None] if isinstance(self.term, Curve) else self.term.centred(reported)
 
     def share(self, effects: Array) -> Array:
         """Of eta."""

@@ -19,12 +19,13 @@ from ..hyperparameters import (
     is_inferred,
     resolve,
 )
-from ..model import Labels, Model, Scope, Shortfall, Term
+from ..model import Labels, Model, Scope, Shortfall
 from ..prediction.basis_share import BasisShare
 from ..priors.named import NamedPriors
 from ..process import Solver
 from ..reparameterized import Coordinates, Reparameterized
 from ..runtime import Array, namespace, pytree, static
+from .curve import Curve
 from .sine_basis import BOX, REACH, SineBasis, all_orders, sine_variances
 
 # Leaving out this share of the posterior variance narrows the function's intervals by 5%.
@@ -33,7 +34,7 @@ _MAX_LEFT_OUT = 0.1
 
 @pytree
 @dataclass(frozen=True, eq=False)
-class BasisProcess(Term):
+class BasisProcess(Curve):
     """(basis - means) · weights, so the function's mean over the fitted rows is the intercept's.
 
     Each input has a column of X in `starts` with its position, and `counts` sines in use after it.
@@ -57,16 +58,8 @@ class BasisProcess(Term):
     counts: tuple[int, ...] = static()
 
     @property
-    def weights_name(self) -> str:
-        return f"{self.prefix}_weights"
-
-    @property
-    def variables(self) -> tuple[str, ...]:  # type: ignore[override]
-        return (self.weights_name,)
-
-    @property
-    def hidden_variables(self) -> tuple[str, ...]:
-        return self.weights_name, *self.hyperparameters()
+    def num_weights(self) -> int:
+        return len(self.means)
 
     def _rows(self) -> list[tuple[str, str, Hyper]]:
         """Each hyperparameter's variable and label in the summary, and its prior."""
@@ -98,10 +91,25 @@ class BasisProcess(Term):
     def columns_in(self, X: Array) -> list[Array]:
         return [X[:, at : at + 1 + n] for at, n in zip(self.starts, self.counts, strict=True)]
 
+    def features(self, X: np.ndarray) -> np.ndarray:
+        return self.basis.at(self.columns_in(X)) - self.means
+
+    def weight_sds(self, values: Values) -> Array:
+        amplitude, lengthscales = self._kernel(values)
+        return amplitude * self.basis.sds(jnp.asarray(lengthscales))
+
+    def guesses(self, size: float, features: np.ndarray) -> list[dict[str, float]]:
+        """The rougher ones are short in every input, or in one alone."""
+        count = len(self.inputs)
+        shares = [np.full(count, each) for each in (0.5, 0.1, 0.02)]
+        shares += list(0.05 ** np.eye(count)) * (count > 1)
+        return [
+            dict(zip(self.hyperparameters(), [size, *each * np.ptp(self.ranges, 1)], strict=True))
+            for each in shares
+        ]
+
     def sample(self, scope: Scope) -> Array:
-        amplitude, lengthscales = self._kernel(scope.values)
-        sds = amplitude * self.basis.sds(jnp.asarray(lengthscales))
-        sigma = scope.values.get("sigma", 1.0)
+        sds, sigma = self.weight_sds(scope.values), scope.values.get("sigma", 1.0)
         whitened = _whitening(self.design * sds / sigma, self.observed / sigma)
         coordinates = whitened.then(Coordinates.scaled(0.0, sds))
         each = dist.Normal(0.0, sds, validate_args=False)
@@ -126,10 +134,8 @@ class BasisProcess(Term):
                 )
 
     def share(self, model: Model, draws: Values, solver: Solver | None) -> BasisShare:
-        def centred(X: np.ndarray) -> np.ndarray:
-            return self.basis.at(self.columns_in(X)) - self.means
-
-        return BasisShare(self.name, centred, draws[self.weights_name], inside=self.require_inside)
+        weights = draws[self.weights_name]
+        return BasisShare(self.name, self.features, weights, inside=self.require_inside)
 
     def shortfalls(self, draws: Values) -> list[Shortfall]:
         """Each product of sines adds to the posterior variance as much as the data determine it."""

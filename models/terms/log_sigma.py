@@ -109,7 +109,7 @@ class LogSigma(Term):
 
     def share(self, model: Model, draws: Values, solver: Solver | None) -> BasisShare:
         def basis(X: np.ndarray) -> np.ndarray:
-            return np.hstack([self._centred(X), *(each.basis(X) for each in self.smooths)])
+            return np.hstack([self._centred(X), *(each.features(X) for each in self.smooths)])
 
         return BasisShare("sigma", basis, np.hstack([draws[name] for name in self.variables]))
 

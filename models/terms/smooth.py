@@ -19,21 +19,24 @@ from ..hyperparameters import (
     is_inferred,
     resolve,
 )
-from ..model import Labels, Model, Scope, Term
+from ..model import Labels, Model, Scope
 from ..prediction.basis_share import BasisShare
 from ..priors.named import NamedPriors
 from ..process import Solver
 from ..reparameterized import Coordinates, Reparameterized
 from ..runtime import Array, namespace, pytree, static
+from .curve import Curve
 
 # The prior's scale for sd, over that of eta. Most of sd goes to the slowest bend, so a curve with
 # several turns needs one well above its own size.
 _SD_SCALE = 2.5
+# In log sd above a gentle curve's.
+_ROUGHNESS = (0.0, 3.5, 7.0)
 
 
 @pytree
 @dataclass(frozen=True, eq=False)
-class Smooth(Term):
+class Smooth(Curve):
     """The `columns` of X times independent Normal(0, sd) weights.
 
     The straight part of the formula's `term` is among the coefficients, in the columns `linear`,
@@ -77,16 +80,8 @@ class Smooth(Term):
         return f"{self.prefix}_sd"
 
     @property
-    def weights_name(self) -> str:
-        return f"{self.prefix}_weights"
-
-    @property
-    def variables(self) -> tuple[str, ...]:  # type: ignore[override]
-        return (self.weights_name,)
-
-    @property
-    def hidden_variables(self) -> tuple[str, ...]:
-        return self.weights_name, self.sd_name
+    def num_weights(self) -> int:
+        return len(self.columns)
 
     def hyperparameters(self) -> dict[str, Hyperparameter]:
         return {self.sd_name: Hyperparameter(self.sd)}
@@ -100,18 +95,24 @@ class Smooth(Term):
         return replace(self, sd=sd)
 
     def sample(self, scope: Scope) -> Array:
-        sds = scope.values[self.sd_name] * jnp.ones(len(self.columns))
-        weights = numpyro.sample(self.weights_name, normal_weights(sds, self.information))
-        return self.basis(scope.rows.X) @ weights
+        site = normal_weights(self.weight_sds(scope.values), self.information)
+        return self.features(scope.rows.X) @ numpyro.sample(self.weights_name, site)
 
-    def basis(self, X: Array) -> Array:
+    def features(self, X: Array) -> Array:
         return X[:, self.columns[0] : self.columns[-1] + 1]
+
+    def weight_sds(self, values: Values) -> Array:
+        return values[self.sd_name] * jnp.ones(self.num_weights)
+
+    def guesses(self, size: float, features: np.ndarray) -> list[dict[str, float]]:
+        unit = np.sqrt(np.sum(features**2) / len(features)) or 1.0
+        return [{self.sd_name: size / unit * np.exp(each)} for each in _ROUGHNESS]
 
     def share(self, model: Model, draws: Values, solver: Solver | None) -> BasisShare:
         def straight(X: np.ndarray) -> np.ndarray:
             return draws["coef"][:, self.linear] @ (X[:, self.linear] - self.means).T
 
-        return BasisShare(self.term, self.basis, draws[self.weights_name], straight=straight)
+        return BasisShare(self.term, self.features, draws[self.weights_name], straight=straight)
 
     def derived(self, values: Values) -> Values:
         if not is_inferred(self.sd) or self.sd_name not in values:

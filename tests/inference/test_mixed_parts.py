@@ -64,7 +64,7 @@ def test_nested_factors_share_a_branch(table, groups, operations, dense, branche
         (Linear(priors={"coef[x]": dist.Normal(1, 2)}), "y ~ x + (1 | pupil)", True),
         (Linear(priors={"coef[x]": dist.HalfNormal(1)}), "y ~ x + (1 | pupil)", False),
         (Linear(sigma="~ x"), "y ~ x + (1 | pupil)", False),
-        (Linear(), "y ~ gp(x) + (1 | pupil)", False),
+        (Linear(), "y ~ gp(x) + (1 | pupil)", True),
     ],
 )
 def test_what_the_plan_cannot_do_is_left_to_nuts(table, model, formula, is_fast):
