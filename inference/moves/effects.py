@@ -1,5 +1,6 @@
 """Moves of one block of a model's group effects, and the sweep that takes each block in turn."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -13,6 +14,7 @@ from ..adaptation.skewed import Skewed
 from ..slicing import UNIFORMS_PER_SLICE, Point, choose, slice_ellipse
 from ..targets.block import Block
 from ..targets.effects import EffectsTarget, Unknowns
+from .separation import along_lines
 
 _DEGREES_OF_FREEDOM = 5
 # A quarter turn makes a standard normal independent of its start. A little more offsets rejections.
@@ -23,11 +25,12 @@ _DIVERGENCE = 1000.0
 
 class Context(NamedTuple):
     """`shapes` approximates the posterior of each block's hyperparameters, and `jumps` has the
-    differences between its modes."""
+    differences between its modes. The coefficients' weights are also sliced along `lines`."""
 
     target: EffectsTarget
     shapes: tuple[Skewed, ...]
     jumps: tuple[Array, ...]
+    lines: Array
     adaptation_rate: Array
     target_accept_prob: Array
 
@@ -112,6 +115,15 @@ def _white_point(block: Block, shape: Skewed, white: Array) -> Point:
     return Point(white, excess, (unknowns, log_posterior))
 
 
+def _off_lines(block: Block, shape: Skewed) -> Callable[[Array], Array]:
+    """The projection that removes the block's lines, along which a trajectory would hit a wall."""
+    if not len(block.lines):
+        return lambda white: white
+    basis = block.lines_in_noise(shape.centre)
+    dense = slice(len(block.moved), len(block.moved) + len(basis))
+    return lambda white: white.at[dense].add(-basis @ (white[dense] @ basis))
+
+
 @dataclass(frozen=True)
 class HamiltonianMove:
     """Split Hamiltonian Monte Carlo on the whole block. The standard normal's dynamics are an exact
@@ -134,7 +146,9 @@ class HamiltonianMove:
         steps = jnp.minimum(wanted, _MAX_STEPS).astype(int)
         step_size = noise["turn"] / jnp.floor(wanted)
         cosine, sine = jnp.cos(step_size / 2), jnp.sin(step_size / 2)
-        force = jax.grad(lambda white: _white_point(block, shape, white).log_density)
+        start, free = _white_start(block, shape, log_posterior), _off_lines(block, shape)
+        held, first = start.position - free(start.position), free(noise["momentum"])
+        force = jax.grad(lambda white: _white_point(block, shape, held + free(white)).log_density)
 
         def rotated(white: Array, momentum: Array) -> tuple[Array, Array]:
             return cosine * white + sine * momentum, cosine * momentum - sine * white
@@ -146,10 +160,9 @@ class HamiltonianMove:
         def energy(point: Point, momentum: Array) -> Array:
             return (point.position @ point.position + momentum @ momentum) / 2 - point.log_density
 
-        start = _white_start(block, shape, log_posterior)
-        white, momentum = jax.lax.fori_loop(0, steps, step, (start.position, noise["momentum"]))
-        end = _white_point(block, shape, white)
-        before = energy(start, noise["momentum"])
+        white, momentum = jax.lax.fori_loop(0, steps, step, (free(start.position), first))
+        end = _white_point(block, shape, held + white)
+        before = energy(start, first)
         error = energy(end, momentum) - before
         stats = {
             "diverging": ~(error < _DIVERGENCE),
@@ -206,19 +219,23 @@ class Sweep:
 
     def noise(self, context: Context, rng: np.random.Generator, count: int) -> dict:
         shapes = jax.tree.map(np.asarray, context.shapes)
-        return {
+        noise = {
             branch: self.move.noise(shape, context.target.noise_size(branch), rng, count)
             | ({"jump": rng.random((count, 2))} if len(context.jumps[branch]) else {})
             for branch, shape in enumerate(shapes)
         }
+        noise[0]["lines"] = rng.random((count, len(context.lines), UNIFORMS_PER_SLICE))
+        return noise
 
     def __call__(self, context: Context, state: State, noise: dict) -> tuple[State, Values]:
         target, (unknowns, log_posterior, log_steps), found = context.target, state, []
+        if len(lines := context.lines):
+            unknowns, log_posterior = along_lines(target, unknowns, lines, noise[0]["lines"])
         for branch, shape in enumerate(context.shapes):
             if len(jumps := context.jumps[branch]):
                 block = Block(target, branch, unknowns)
                 unknowns, log_posterior = _jump(block, jumps, noise[branch]["jump"])
-            block, step_size = Block(target, branch, unknowns), jnp.exp(log_steps[branch])
+            block, step_size = Block(target, branch, unknowns, lines), jnp.exp(log_steps[branch])
             unknowns, log_posterior, own = self.move(
                 block, shape, log_posterior, step_size, noise[branch]
             )

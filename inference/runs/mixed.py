@@ -16,12 +16,17 @@ from ..moves.effects import (
     HamiltonianMove,
     Sweep,
 )
+from ..moves.separation import slow_lines
 from ..options import Elliptical, Gibbs, Hamiltonian, Progress, Sampler
 from ..targets.effects import EffectsTarget
 
 # With more effects than this, their draws are kept in single precision.
 _MAX_DOUBLE = 20_000
 _SECONDS_AN_OPERATION = 2e-10
+
+
+def _reading_cost(target: EffectsTarget) -> float:
+    return len(target.rows.y) * (2e-8 + 5e-10 * len(target.rows.X))
 
 
 def _move_and_cost(target: EffectsTarget, sampler: Sampler) -> tuple[BlockMove, float]:
@@ -32,7 +37,7 @@ def _move_and_cost(target: EffectsTarget, sampler: Sampler) -> tuple[BlockMove, 
     if isinstance(sampler, Gibbs):
         tries = 5 if solving < 1e-5 else 2 if solving < 3e-5 else 1
         return CollapsedMove(tries), 2e-5 + holding + (1 + tries) * solving
-    reading = branches * rows * (2e-8 + 5e-10 * len(target.rows.X))
+    reading = branches * _reading_cost(target)
     move = EllipticalBlockMove() if isinstance(sampler, Elliptical) else HamiltonianMove()
     return move, holding + 5 * (1e-5 + reading + 3 * solving)
 
@@ -53,9 +58,8 @@ class MixedRun:
         start = Start(target, isinstance(sampler, Gibbs), rng)
         self._adapts_steps = isinstance(sampler, Hamiltonian)
         wanted = np.float64(getattr(sampler, "target_accept_prob", 0.0))
-        self._context = Context(
-            start.target, start.shapes, tuple(start.jumps), np.float64(0), wanted
-        )
+        jumps, lines = tuple(start.jumps), np.zeros((0, len(target.rows.X)))
+        self._context = Context(start.target, start.shapes, jumps, lines, np.float64(0), wanted)
         sweep = Sweep(move, sum(each.unknowns for each in target.factors) > _MAX_DOUBLE)
         states = [start.state() for _ in range(num_chains)]
         self._chains = Chains(sweep, states, rng, self.cost)
@@ -98,11 +102,15 @@ class MixedRun:
         return self._chains.advance(self._context, count, "Sampling", progress, thin)
 
     def retuned(self, records: Records, diverges: bool) -> "MixedRun":
-        """Fitted to these draws, and with shorter steps."""
+        """Fitted to these draws, with shorter steps, and slices for coefficients that separate."""
         self.is_retuned = True
         self._refit(records)
         higher = 1 - (1 - self._context.target_accept_prob) / (5 if diverges else 2)
         self._context = self._context._replace(target_accept_prob=higher)
+        if self.name != Gibbs.name and records["weights"].size:
+            lines = slow_lines(self.target, records["weights"])
+            self._context = self._context._replace(lines=lines)
+            self.cost += 6 * len(lines) * _reading_cost(self.target)
         return self
 
     def improved(self, records: Records, efficiency: float) -> Run | None:

@@ -19,10 +19,16 @@ from .factors import IN_BOUNDS
 
 
 class Block:
-    """One branch and the dense block, given the other branches' effects. Made while tracing."""
+    """One branch and the dense block, given the other branches' effects. Made while tracing.
 
-    def __init__(self, target: EffectsTarget, branch: int, unknowns: Unknowns) -> None:
+    Another move takes care of the weights along any `lines`.
+    """
+
+    def __init__(
+        self, target: EffectsTarget, branch: int, unknowns: Unknowns, lines: Array = ()
+    ) -> None:
         assert target.sums is not None
+        self.lines = lines
         self.target, self.unknowns, self._sums = target, unknowns, target.sums
         self.moved = np.array(target.moved[branch], dtype=int)
         self._branch, self._parents = target.arrangement.branches[branch], target.parents[branch]
@@ -69,12 +75,11 @@ class Block:
     def _dense_prior(self, values: Values, unit: Array) -> DensePrior:
         target = self.target
         factors = [target.factors[each] for each in target.arrangement.dense]
-        roots = [(each.count, each.scaling(values)) for each in factors]
         if any(each.correlated for each in factors):
-            blocks = (jnp.kron(np.eye(count), root) for count, root in roots)
+            blocks = (jnp.kron(np.eye(each.count), each.scaling(values)) for each in factors)
             scaling = block_diag(jnp.diag(target.spreads(values)), *blocks)
         else:
-            parts = (jnp.tile(jnp.diagonal(root), count) for count, root in roots)
+            parts = (jnp.tile(each.sds(values), each.count) for each in factors)
             scaling = jnp.concatenate([target.spreads(values), *parts])
         rest = np.arange(len(target.level), len(scaling))
         precision = jnp.append(target.level[:, 0], 1.0 * (rest >= target.unpenalized))
@@ -129,6 +134,12 @@ class Block:
         dense = [weights, *(effects[each].ravel() for each in self.target.arrangement.dense)]
         own = [effects[each] for each in self._branch]
         return nested.noise_of(self._parents, jnp.concatenate(dense), own), -nested.log_determinant
+
+    def lines_in_noise(self, own: Array) -> Array:
+        """Orthonormal columns that span the `lines` in the dense block's noise, at `own`."""
+        values = self.target.hyperparameters(self.at(own))[1]
+        lower = self.factorized(self.at(own), values).lower[: self.lines.shape[1]]
+        return jnp.linalg.qr(lower.T @ (self.lines / self.target.spreads(values)).T)[0]
 
     def evaluate(self, position: Array, noise: Array) -> tuple[Array, Array, Unknowns]:
         """The log posterior of the unknowns that this noise gives, the log Jacobian, and those."""

@@ -284,3 +284,26 @@ def test_false_alarms_are_under_one_in_a_hundred_among_thousands_of_effects():
     table, fits = one_way(GAUSSIAN, 1.0, levels=2000), 300
     alarms = sum(not priorly.fit(GAUSSIAN, table, ONE_WAY, seed=k).check() for k in range(fits))
     assert alarms < fits / 100
+
+
+@pytest.mark.slow
+def test_a_category_of_zero_counts_has_its_exact_slope_and_needs_no_nuts(monkeypatch):
+    rng, g = np.random.default_rng(0), np.repeat(np.arange(12), 4)
+    treated = 1.0 * (g < 2)
+    y = rng.poisson(np.exp(1 + 0.5 * rng.normal(size=12)[g])) * (1 - treated)
+    priors = PRIORS | {"coef[treated]": dist.Normal(0.0, 40.0)}
+    lines, find = [], runs.slow_lines
+    monkeypatch.setattr(runs, "slow_lines", lambda *given: lines.append(find(*given)) or lines[-1])
+    table = pd.DataFrame({"g": g, "treated": treated, "y": y})
+    fit = priorly.fit(Linear(likelihood="poisson", priors=priors), table, "y ~ treated + (1 | g)")
+    assert (len(lines[0]), fit.sampled.sampler, fit.check().passed) == (1, "hamiltonian", True)
+
+    grids = midpoints(-1, 3, 40), midpoints(0, 3, 40), midpoints(-200, 5, 300), midpoints(-6, 6, 60)
+    level, sd, coef, z = np.ix_(*grids)
+
+    def of_group(total, eta):
+        return special.logsumexp(total * eta - 4 * np.exp(eta) - z**2 / 2, axis=3, keepdims=True)
+
+    log_density = 2 * of_group(0, level + coef + sd * z) - (level**2 + sd**2) / 8 - coef**2 / 3200
+    log_density += sum(of_group(total, level + sd * z) for total in y.reshape(12, 4)[2:].sum(1))
+    assert_moments(fit, log_density, intercept=level, sd=sd, coef=coef)
