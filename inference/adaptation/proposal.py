@@ -16,6 +16,8 @@ FREEDOMS = (60.0, 20.0, 10.0, 6.0, 4.0)
 # In sds: where each coordinate's tails are compared with the proposal's.
 _REACHES = np.array([-8.0, -5.0, -3.0, 3.0, 5.0, 8.0])
 _GOOD_ENOUGH = 0.8
+# From this many coordinates, weighted moments are too noisy to improve on a fair proposal.
+_MANY, _GOOD_AMONG_MANY = 20, 0.45
 
 
 class Proposal(NamedTuple):
@@ -81,6 +83,25 @@ class Trial(NamedTuple):
         """Weights say little about tails that the proposal seldom reaches."""
         return self.efficiency * (1.0 if self.proposal.freedom in self.freedoms else 0.1)
 
+    def recentred(self) -> Proposal:
+        """Moved and scaled to the round quadratic that best fits the log densities.
+
+        A posterior's mean lies away from its mode. In many dimensions the weights are too uneven
+        to find it, but their logs are nearly linear.
+        """
+        old, seen = self.proposal, np.isfinite(self.log_weights)
+        white, log_weights = self.white[seen], self.log_weights[seen]
+        columns = np.column_stack([white, -(white**2).sum(axis=1) / 2, np.ones(len(white))])
+        # Points far below the rest say little about the bulk.
+        shares = np.exp(np.minimum(log_weights - np.quantile(log_weights, 0.3), 0) / 3)
+        heights = log_weights + old.log_density(white)
+        weighted = columns.T * shares
+        *slopes, precision, _ = np.linalg.lstsq(weighted @ columns, weighted @ heights)[0]
+        precision = np.clip(precision, 0.25, 4.0)
+        return old._replace(
+            mean=old.positions(np.divide(slopes, precision)), root=old.root / np.sqrt(precision)
+        )
+
     def refitted(self) -> Proposal:
         # Tempering keeps the step to what the draws can show.
         powers = 0.7 ** np.arange(20)
@@ -128,12 +149,21 @@ def _shrunk(estimate: np.ndarray, squared_error: float) -> np.ndarray:
 
 def tuned(surface: Surface, first: Proposal, rng: np.random.Generator, rounds: int) -> Trial:
     """The best of up to `rounds` proposals, each judged on draws that did not shape it."""
-    best = trial = Trial.of(surface, first, rng, 200)
+    size = len(first.mean)
+    best = trial = Trial.of(surface, first, rng, max(200, 6 * size))
+    if 0 < best.merit <= _GOOD_ENOUGH:
+        moved, rounds = Trial.of(surface, trial.recentred(), rng, max(700, 6 * size)), rounds - 1
+        # The slope at its new centre would pass for a long tail, so the mode's probes count too.
+        moved = moved._replace(freedoms=max(moved.freedoms, trial.freedoms, key=len))
+        if moved.merit > (_GOOD_ENOUGH if size < _MANY else _GOOD_AMONG_MANY):
+            return moved
+        if moved.merit > trial.merit:
+            best = trial = moved
     for done in range(1, rounds):
         if best.merit > _GOOD_ENOUGH or not trial.efficiency:
             break
         old, new = trial.proposal, trial.refitted()
-        trial = Trial.of(surface, new, rng, max(700, 25 * len(first.mean)))
+        trial = Trial.of(surface, new, rng, max(700, 25 * size))
         # A long tail is found a few sds at a time, and the weights improve only at its end.
         is_growing = np.any(new.widths > 1.2 * old.widths)
         has_stalled = done > 1 and trial.merit < 1.15 * best.merit and not is_growing

@@ -10,7 +10,7 @@ from pandas.api import types
 
 from .dates import DATE_LIKE, are_months
 from .read.numbers import NUMBER, NUMBER_LIKE, plain_numbers
-from .read.text import as_text, is_missing, plain_name, refuse_spreadsheet_errors
+from .read.text import as_text, is_missing, matches, plain_name, refuse_spreadsheet_errors
 
 Kind = Literal["number", "date", "category"]
 
@@ -60,7 +60,7 @@ def kind_of(cells: pd.Series) -> Kind | None:
         return None
     patterns: dict[Kind, str] = {"date": DATE_LIKE, "number": NUMBER_LIKE}
     for kind, pattern in patterns.items():
-        matches = np.asarray(counts.index.str.fullmatch(pattern))
-        if max(matches.mean(), np.average(matches, weights=counts)) >= 0.5:
+        found = matches(counts.index, pattern)
+        if max(found.mean(), np.average(found, weights=counts)) >= 0.5:
             return kind
     return "category"

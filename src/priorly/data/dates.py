@@ -5,7 +5,7 @@ import pandas as pd
 
 from priorly.models import InputError
 
-from .read.text import as_text, row_name
+from .read.text import as_text, matches, row_name
 
 _MONTH = (
     "(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
@@ -65,7 +65,7 @@ def are_months(cells: pd.Series) -> bool:
     """Whether text holds only months such as 01.2014 or 2014-5, and not just by chance."""
     for part in (cells.iloc[:20], cells):
         text = as_text(part).dropna()
-        if not text.str.fullmatch(_DOUBTFUL_MONTH).all():
+        if not matches(text, _DOUBTFUL_MONTH).all():
             return False
     months = text.str.replace(r"\d{4}|\D", "", regex=True)
     if text.str.contains(".", regex=False).any():

@@ -7,6 +7,8 @@ from collections.abc import Collection, Iterable
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pyarrow import compute
 
 from priorly.models import InputError
 
@@ -62,6 +64,12 @@ def require_distinct(names: Iterable[str]) -> None:
     for name, count in Counter(names).most_common(1):
         if count > 1:
             raise InputError(f"More than one column is named {name!r}. Give each its own name.")
+
+
+def matches(text: pd.Series | pd.Index, pattern: str) -> np.ndarray:
+    """Whether each is all one match. Pandas would spend longer on parsing a long pattern."""
+    found = compute.match_substring_regex(pa.array(text, pa.large_string()), f"^(?:{pattern})$")
+    return found.fill_null(False).to_numpy(zero_copy_only=False)
 
 
 def as_text(cells: pd.Series) -> pd.Series:
