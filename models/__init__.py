@@ -56,6 +56,7 @@ from .solvers.covariance import Covariance
 from .solvers.hilbert import MAX_BASIS_FUNCTIONS, BasisFunctions, HilbertBasis, has_basis
 from .solvers.inducing import MAX_INDUCING_POINTS, InducingPoints
 from .solvers.quadrature import Quadrature, Region
+from .solvers.replicates import Replicates
 from .solvers.spectral import Compressed, CompressedModel, FlatBlock, Spectrum, collapsed_model
 from .specs import GP, Linear, Spec
 from .terms.basis import Basis, shortest_solution

@@ -262,3 +262,18 @@ def test_co2_forecast_from_a_date_column():
     last_year_repeated = np.tile(table["co2"][-36:-24], 2)
     assert np.abs(forecast["mean"] - actual).mean() < np.abs(last_year_repeated - actual).mean()
     assert 5 < np.ptp(fit.predict(table[-24:], component="season")["mean"]) < 7
+
+
+@numerics()
+def test_repeated_inputs_give_the_evidence_of_all_the_rows_from_each_input_once():
+    rng = np.random.default_rng(0)
+    inputs, weights = rng.integers(4, size=(40, 2)) / 3, rng.uniform(0.5, 2, 40)
+    y = np.sin(3 * inputs[:, 0]) + 0.3 * rng.normal(size=40)
+    plan = Problem.of(GP(kernels.SquaredExponential()), inputs, y, weights=weights).plan()
+    at = {"lengthscale": np.array([0.4, 2.0]), "amplitude": 1.3, "sigma": 0.25, "mean": 0.1}
+    squares = (((inputs[:, None] - inputs) / at["lengthscale"]) ** 2).sum(axis=2)
+    covariance = 1.3**2 * np.exp(-squares / 2) + np.diag(0.25**2 / weights)
+    expected = stats.multivariate_normal.logpdf(y - 0.1, cov=covariance)
+    found = plan.log_likelihood({name: np.array([each]) for name, each in at.items()})
+    assert len(plan._collapsed.data.means.X) == 16
+    assert_allclose(found, expected)

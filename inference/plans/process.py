@@ -1,14 +1,11 @@
 """A Gaussian process: its modes are found, and its function integrated out or whitened."""
 
 import math
-from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, cast
+from typing import cast
 
-import jax.numpy as jnp
 import numpy as np
-import numpyro.distributions as dist
 from scipy import special
 
 from priorly.models import (
@@ -23,11 +20,10 @@ from priorly.models import (
     Model,
     Observed,
     Predictor,
-    ProcessShare,
+    Replicates,
     Solver,
     Values,
     collapsed_gp_model,
-    compiled,
     core_count,
     gaussian,
     is_inferred,
@@ -48,7 +44,8 @@ from ..approximation.latent import sample_approximate_latent_gp
 from ..approximation.sampling import needs_approximation, sample_approximate_gp
 from ..chains import Records
 from ..checks.convergence import MIN_ESS, by_parameter
-from ..checks.exact import check_quantiles, check_scores, map_draws, site_draws, spaced
+from ..checks.exact import check_quantiles, check_scores, site_draws, spaced
+from ..checks.plain_density import check_density_gap
 from ..checks.verdict import Check, Verdict
 from ..driver import Aims, Sampled, sample
 from ..moves.base import Jumps
@@ -61,23 +58,10 @@ from ..targets.latent import LatentTarget, Stretch
 from ..targets.weight_space import FeatureRows, WeightSpaceTarget, weight_space_model
 from .base import Estimate, Plan
 from .costly_process import MAX_SCREENED_DIMENSION, Screening
+from .fixed_process import FixedProcess, log_evidence
 
 # The n × n matrices alive at once while one chain takes a gradient.
 _MATRICES_PER_CHAIN = 12
-
-_log_evidence = compiled(GPPosterior.log_evidence)
-
-
-def _density_gap(process: GPPosterior, values: Values) -> Array:
-    """Between our evidence and NumPyro's multivariate normal."""
-    data, (kernel, values) = process.data, process.at(values)
-    residual = (data.y - values["mean"]) * data.real
-    plain = dist.MultivariateNormal(
-        jnp.zeros(len(residual)), data.covariance(kernel, values), validate_args=False
-    )
-    # That sees each padded row as a standard normal value.
-    padding = (1 - data.real).sum() * np.log(2 * np.pi) / 2
-    return process.log_evidence(values) - plain.log_prob(residual) - padding
 
 
 def _components(modes: list[Mode]) -> list[Component]:
@@ -88,34 +72,6 @@ def _components(modes: list[Mode]) -> list[Component]:
     return [
         Component(w, mode.position, mode.covariance) for w, mode in zip(weights, modes, strict=True)
     ]
-
-
-class _ClosedForm:
-    def __init__(self, process: GPPosterior, X: np.ndarray) -> None:
-        self._X, self.predictor = X, Predictor.of(process.model, {}, process.data)
-        self._share = cast(ProcessShare, self.predictor.shares[0])
-        self._log_evidence = float(_log_evidence(process, {}))
-        if not np.isfinite(self._log_evidence):
-            raise InputError("The covariance matrix overflows. Check the hyperparameters' units.")
-
-    def quantiles(self, probs: np.ndarray) -> np.ndarray:
-        f = self.predictor.predict(self._X, np.ones(len(self._X)), 0.5, "latent")
-        return f.mean + f.sd * special.ndtri(probs)[:, None]
-
-    def moments(self) -> Mapping[str, Callable[[], Any]]:
-        return {
-            "mean": lambda: self.quantiles(np.array([0.5]))[0],
-            "cov": lambda: self.covariance(self._X),
-        }
-
-    def log_evidence(self) -> float:
-        return self._log_evidence
-
-    def covariance(self, X: np.ndarray) -> np.ndarray:
-        return self._share.joint(X).spread
-
-    def sample(self, rng: np.random.Generator, count: int) -> Values:
-        return {"f": self._share.joint_draws(rng, self._X, count)}
 
 
 class ProcessPlan(Plan):
@@ -149,6 +105,17 @@ class ProcessPlan(Plan):
     @cached_property
     def _covariance(self) -> Covariance:
         return Covariance.padded(*self.rows[:3])
+
+    @cached_property
+    def _replicates(self) -> Replicates | None:
+        return Replicates.of(self.rows) if self.model.likelihood.is_gaussian else None
+
+    @property
+    def _collapsed(self) -> GPPosterior:
+        """The quickest with the evidence of `process`."""
+        if self.approximation is not None or self._replicates is None:
+            return self.process
+        return GPPosterior(self.model, cast(Solver, self._replicates))
 
     def _require_memory(self, matrices: int = _MATRICES_PER_CHAIN) -> None:
         count, memory = len(self.rows.X), memory_limit()
@@ -215,13 +182,14 @@ class ProcessPlan(Plan):
 
     def _sample(self, settings: Settings, modes: list[Mode] | None = None) -> Sampled:
         """`modes` spares the search, where it has been made already."""
-        process, starts, sampler = self.process, self.starts, settings.sampler
+        starts, sampler, likelihood = self.starts, settings.sampler, self.model.likelihood
         rng, dimension = np.random.default_rng(settings.seed), len(starts.centre)
+        collapses = likelihood.is_gaussian and dimension and not isinstance(sampler, Surrogate)
+        process = self._collapsed if collapses else self.process
         settings.progress("Finding modes", 0.0)
         target: Target = CollapsedTarget(process)
-        cost, likelihood = process.data.cost, self.model.likelihood
-        costly = None
-        if likelihood.is_gaussian and dimension and not isinstance(sampler, Surrogate):
+        cost, costly = process.data.cost, None
+        if collapses:
             if cost > COSTLY and dimension <= MAX_SCREENED_DIMENSION:
                 costly = CostlyDensity(Density(collapsed_gp_model, process), starts, modes)
                 if not modes:
@@ -253,7 +221,8 @@ class ProcessPlan(Plan):
         return self.model.reported(records | unpadded)
 
     def exact_checks(self, records: Records, sampler: str) -> list[Check]:
-        process, cost = self.process, self.process.data.cost
+        process = self.process
+        cost = (process if "f" in records else self._collapsed).data.cost
         sites = spaced(site_draws(records), 2000 if cost < 3e-5 else 400 if cost < 5e-3 else 200)
         if self._is_fixed:
             names, values = by_parameter(self.posterior(records), {})
@@ -268,16 +237,11 @@ class ProcessPlan(Plan):
         if self._screening is not None and self._screening.is_in_use:
             scores = self._screening.check_scores(records, self.labels)
         else:
-            collapsed = Density(collapsed_gp_model, process)
+            collapsed = Density(collapsed_gp_model, self._collapsed)
             scores = check_scores(collapsed, sites, self.labels, 4 * cost)
         if self.approximation is not None:
             return [scores]
-        # The scores use an analytic gradient, so the density behind it is held to the plain one.
-        gap = np.abs(map_draws(_density_gap, process, spaced(sites, 4), cost=1.0)).max()
-        problem = (
-            "The sampler's log density is {value:.2g} from the plain model's. Please report this."
-        )
-        return [scores, Check.at_most("gap to the plain density", gap, 0.01, "", problem)]
+        return [scores, check_density_gap(self._collapsed, process, spaced(sites, 4))]
 
     def notes(self, draws: Values) -> tuple[str, ...]:
         if not self.model.likelihood.is_gaussian:
@@ -312,7 +276,7 @@ class ProcessPlan(Plan):
             raise InputError("Without Gaussian noise, this needs GP(approximation='exact').")
         if "f" in draws:
             return super().log_likelihood(draws)
-        return map_rows(GPPosterior.log_evidence, self.process, draws, self.process.data.cost)
+        return map_rows(GPPosterior.log_evidence, self._collapsed, draws, self._collapsed.data.cost)
 
     def leave_one_out(self, predictor: Predictor, rows: Observed, seed: int) -> tuple[Array, str]:
         values, _ = super().leave_one_out(predictor, rows, seed)
@@ -323,7 +287,7 @@ class ProcessPlan(Plan):
     def exact_quantiles(self, probs: np.ndarray) -> np.ndarray | None:
         return self.closed_form().quantiles(probs) if self._is_fixed else None
 
-    def closed_form(self) -> _ClosedForm:
+    def closed_form(self) -> FixedProcess:
         if inferred := self.model.inferred():
             raise InputError(
                 f"A GP has a closed form only with every hyperparameter fixed. Give numbers for "
@@ -332,7 +296,7 @@ class ProcessPlan(Plan):
         if not self._is_fixed:
             raise InputError("A GP has a closed form only with Gaussian noise. Use priorly.fit.")
         self._require_memory(matrices=2)
-        return _ClosedForm(self.process, self.rows.X)
+        return FixedProcess(self.process, self.rows.X)
 
     def estimate(self, with_prior: bool, draws: Values | None = None) -> Estimate:
         likelihood, centre = self.model.likelihood, None
@@ -348,7 +312,8 @@ class ProcessPlan(Plan):
         if draws is not None:
             known = (name for name in own.model.inferred() if name in draws)
             centre = own.starts.at({name: np.median(draws[name], axis=0) for name in known})
-        values, process = tune(own.process, own.starts, with_prior, centre)
+        values, process = tune(own._collapsed, own.starts, with_prior, centre)
+        process = self.process if likelihood.is_gaussian else process
         data = process.data
         if own is not self:
             data, values = data._replace(y=data.y - values["mean"]), own.model.reported(values)
@@ -360,7 +325,7 @@ class ProcessPlan(Plan):
         )
         values = self.model.completed(values)
         if likelihood.is_gaussian:
-            values["log_evidence"] = np.asarray(_log_evidence(process, values))
+            values["log_evidence"] = np.asarray(log_evidence(process, values))
         else:
             method += " Their marginal likelihood is that of expectation propagation."
         return Estimate(values, predictor, method=method)
