@@ -69,28 +69,7 @@ def _step(fit: Fitted, name: str) -> float:
     return min((each * power for each in (1, 2, 5, 10)), key=lambda x: abs(math.log(x / spread)))
 
 
-def _is_its_coefficient(fit: Fitted, name: str) -> bool:
-    """Whether a number's slope is one coefficient in every row, which needs no averaging."""
-    encoding = fit.encoding
-    return (
-        fit.model.likelihood.is_additive
-        and not encoding.is_transformed
-        and encoding.schema.model != "gp"
-        and encoding.inputs[name].kind == "number"
-        and name in encoding.columns
-        and sum(name in each for each in encoding.sources) == 1
-        and not any(name in block.sources for block in encoding.blocks)
-    )
-
-
 def _contrast(fit: Fitted, name: str, by: str | None, groups: str) -> pd.DataFrame:
-    if _is_its_coefficient(fit, name):
-        table = fit.summary().loc[[f"coef[{name}]"], _ENDS]
-        known, is_slope = fit.encoding.inputs[name], not _has_two_values(fit, name)
-        if not is_slope:
-            table = table.set_axis([f"{known.high:g} - {known.low:g}"]) * (known.high - known.low)
-        table.attrs = {"subject": f"the mean of {fit.encoding.response}", "is_slope": is_slope}
-        return table
     try:
         return fit.contrast(name, by, groups=groups, scale="original")
     except InputError:  # Not every transform of the response can be undone.

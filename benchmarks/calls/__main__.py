@@ -3,7 +3,14 @@
 from .. import jobs, tables
 
 LIMIT = 240
-SMALL = {"linear": 2000, "grouped": 500, "gp": 25, "optimisation": 20, "commands": 1000}
+SMALL = {
+    "linear": 2000,
+    "grouped": 500,
+    "curves": 200,
+    "gp": 25,
+    "optimisation": 20,
+    "commands": 1000,
+}
 
 
 def _run(options, name, function, **arguments):

@@ -35,7 +35,7 @@ def _timings(calls):
             yield {"call": name, "first": first, "again": again}
 
 
-def _around_a_fit(model, table, formula, more):
+def _around_a_fit(model, table, formula, more, without=None):
     arguments, kept = (model, table, formula), {}
 
     def fresh():
@@ -59,6 +59,7 @@ def _around_a_fit(model, table, formula, more):
             "save": lambda: fresh().save(saved),
             "load": lambda: priorly.load(saved),
         }
+        calls.pop(without, None)
         yield from _timings(calls | more)
 
 
@@ -75,6 +76,11 @@ def linear(rows):
 def grouped(rows):
     table = datasets.small_groups(rows // 25, 25, 1.0).rename(columns={"x": "x0"})
     return _around_a_fit(Linear(likelihood="bernoulli"), table, "y ~ x0 + (1 | g)", {})
+
+
+def curves(rows):
+    table = datasets.frame(*datasets.smooth_function(rows, 3))
+    return _around_a_fit(Linear(), table, "y ~ s(x0) + gp(x1) + x2", {}, without="compare_map")
 
 
 def gp(rows):

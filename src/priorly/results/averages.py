@@ -48,6 +48,10 @@ class Population:
         weights, subsets = self.weights[chosen], self.subsets[chosen]
         return replace(self, rows=self.rows.at(chosen), weights=weights, subsets=subsets)
 
+    def first_row(self) -> "Population":
+        """For a quantity that is the same in all of them."""
+        return replace(self._at(np.arange(1)), share=1.0, means=None)
+
     def thinned(self, size: int, along: np.ndarray | None = None) -> "Population":
         """About `size` rows in the order of their subsets, drawn in proportion to their weights,
         and spread evenly `along` a value."""

@@ -64,7 +64,7 @@ def _is_same_in_every_row(fit: "Fit", expected: Expectations, name: str, is_slop
     encoding = fit.encoding
     if not (fit.model.likelihood.is_additive and expected.inverse.is_linear):
         return False
-    if any(name in block.sources for block in encoding.blocks):
+    if expected.is_process or any(name in block.sources for block in encoding.blocks):
         return False
     terms = [each.term for each in encoding.design.columns if name in each.sources]
     return all(x.sources == (name,) and (x.is_column or not is_slope) for t in terms for x in t)
@@ -120,12 +120,14 @@ def contrast_table(
     known = require_input(encoding, name)
     _require_kind(kind, likelihood, expected)
     levels = _levels(fit, name, known, reference)
-    if over is None and by is None and kind == "difference" and not fit.has_rows:
-        is_shared = _is_same_in_every_row(fit, expected, name, levels is None)
-        over, groups = ("typical", "typical") if is_shared else (over, groups)
+    is_plain = over is None and by is None and kind == "difference"
+    is_shared = is_plain and _is_same_in_every_row(fit, expected, name, levels is None)
+    if is_shared and not fit.has_rows:
+        over, groups = "typical", "typical"
     replaced = [] if levels is None else [name]
     averaged = averaged_rows(fit.problem, replaced, by, over, groups, expected.needs_noise)
-    population, is_slope = averaged.population, levels is None
+    population = averaged.population.first_row() if is_shared else averaged.population
+    is_slope = levels is None
     unit = "day" if known.kind == "date" else "unit"
     change: Levels | Slope
     if levels is None:
