@@ -1,5 +1,6 @@
 """The one model: eta is a sum of terms, and y follows a likelihood given eta."""
 
+import math
 from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -9,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 from numpyro import handlers
+from numpyro.distributions import biject_to
 
 from .columns import Columns, Observed
 from .errors import InputError
@@ -28,6 +30,7 @@ from .runtime import Array, namespace, pytree
 if TYPE_CHECKING:
     from .prediction.shares import Share
     from .process import Solver
+    from .terms.curve import Curve
 
 # For a variable with several values, the name of each.
 Labels = dict[str, tuple[str, ...]]
@@ -70,6 +73,11 @@ class Term:
     def hidden_variables(self) -> tuple[str, ...]:
         """Those of its variables and hyperparameters that the summary leaves out."""
         return self.row_variables
+
+    @property
+    def curves(self) -> tuple["Curve", ...]:
+        """The smooths and `gp()` terms that it is made of."""
+        return ()
 
     def hyperparameters(self) -> dict[str, Hyperparameter]:
         raise NotImplementedError
@@ -187,6 +195,13 @@ class Model:
 
     def inferred(self) -> dict[str, Hyper]:
         return {name: prior for name, prior in self.priors().items() if is_inferred(prior)}
+
+    def free_sizes(self) -> dict[str, int]:
+        """How many unconstrained coordinates each inferred one has. They lead a position."""
+        return {
+            name: math.prod(biject_to(prior.support).inverse_shape(prior.shape()))
+            for name, prior in self.inferred().items()
+        }
 
     def completed(self, values: Values) -> Values:
         """The values of the inferred hyperparameters, with the fixed ones."""

@@ -100,7 +100,7 @@ def test_what_cannot_be_fitted_is_refused(options, message):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("noise", "sampler"),
-    [(0.3, "auto"), (0.62, "auto"), (0.65, "auto"), (0.68, "auto"), (0.65, "hamiltonian")],
+    [(0.3, "nuts"), (0.65, "hamiltonian"), *((noise, "auto") for noise in (0.3, 0.62, 0.65, 0.68))],
 )
 def test_a_curve_that_could_pass_for_noise_has_its_exact_odds(noise, sampler):
     random = np.random.default_rng(0)

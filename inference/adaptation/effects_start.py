@@ -5,7 +5,6 @@ from itertools import permutations
 
 import jax
 import numpy as np
-from numpyro.distributions import biject_to
 
 from priorly.models import Array, Curve, OnDevice, Values, compiled, to_numpy
 
@@ -15,6 +14,7 @@ from ..targets.effects import EffectsTarget, Unknowns
 from ..targets.factors import Factor
 from .modes import climb, covariance_at
 from .pseudo_data import Working, with_sums
+from .rough_modes import moved_to
 from .skewed import Skewed
 
 _FIRST_DRAWS = 8
@@ -51,16 +51,6 @@ def _guesses(factor: Factor, size: float) -> list[dict[str, float]]:
     return [{name: size / np.sqrt(np.mean(np.square(column)) or 1.0) for name, column in pairs}]
 
 
-def _moved_to(target: EffectsTarget, position: np.ndarray, guesses: dict[str, float]) -> np.ndarray:
-    """With these values, where their priors allow it."""
-    position = position.copy()
-    for name, prior in target.model.inferred().items():
-        if name in guesses:
-            free = biject_to(prior.support).inv(np.float64(guesses[name]))
-            position[list(target.places[name])] = free if np.isfinite(free) else 0.0
-    return position
-
-
 def _units(target: EffectsTarget) -> np.ndarray:
     """Roughly the least posterior sd of each coordinate, which evens out the search's steps."""
     units = np.ones(sum(map(len, target.places.values())))
@@ -89,7 +79,7 @@ class Start:
         guesses = {name: value for own in by_factor for name, value in own[0].items()}
         noise = spread / 2 * np.sqrt(np.mean(rows.size))
         origin = np.zeros(sum(map(len, target.places.values())))
-        position = _moved_to(target, origin, guesses | {"sigma": noise})
+        position = moved_to(target.model, origin, guesses | {"sigma": noise})
         self.jumps = [np.zeros((0, len(each))) for each in target.moved]
         self._held = Unknowns(position, np.zeros(len(rows.X)), effects)
         working = Working.first(target, position, noise if likelihood.has_sigma else 1.0)
@@ -149,7 +139,7 @@ class Start:
         for guess in self._rougher:
             best = self._held.position.copy()
             best[moved] = modes[0][0]
-            if not np.array_equal(start := _moved_to(target, best, guess)[moved], best[moved]):
+            if not np.array_equal(start := moved_to(target.model, best, guess)[moved], best[moved]):
                 found = self._mode(branch, start, tolerance)
                 if all(np.abs(found[0] - known).max() > 1 for known, _ in modes):
                     modes = sorted([*modes, found], key=lambda mode: -mode[1])

@@ -24,6 +24,7 @@ from priorly.models import (
     row_blocks,
 )
 
+from ..adaptation.rough_modes import rough_modes
 from ..chains import Records
 from ..checks.exact import check_scores, site_draws, spaced
 from ..checks.leave_one_out import smoothed_loo
@@ -99,8 +100,9 @@ class Plan:
         )
 
     def plain_run(self, settings: Settings, rng: np.random.Generator) -> PlainRun:
-        options = plain_options(settings.sampler)
-        return PlainRun(self.density, options, self._gradient_cost, settings.num_chains, rng)
+        options, density = plain_options(settings.sampler), self.density
+        modes = rough_modes(self.model, self.rows, density)
+        return PlainRun(density, options, self._gradient_cost, settings.num_chains, rng, modes)
 
     @property
     def density(self) -> Density:

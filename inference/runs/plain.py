@@ -4,6 +4,7 @@ Hoffman and Gelman, "The No-U-Turn sampler".
 """
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import cast
 
@@ -13,6 +14,7 @@ from numpyro.infer.hmc import HMCState
 
 from priorly.models import Array, Density, InputError, Values, compiled, to_numpy
 
+from ..adaptation.modes import Mode
 from ..chains import Chains, Records
 from ..checks.convergence import MAX_DIVERGENT_SHARE
 from ..options import NUTS, Progress, Sampler
@@ -68,7 +70,8 @@ def _start(step: _Step, context: tuple[Density, Array], position: Array, key: Ar
 
 
 class PlainRun:
-    """`gradient_cost` is rough seconds for one gradient."""
+    """`gradient_cost` is rough seconds for one gradient. Chains start at random, or in turn near
+    each of any `modes`."""
 
     name = "nuts"
 
@@ -79,7 +82,9 @@ class PlainRun:
         gradient_cost: float,
         num_chains: int,
         rng: np.random.Generator,
+        modes: Sequence[Mode] = (),
     ) -> None:
+        self._modes = modes
         self._density, self._options, self._rng = density, options, rng
         self._num_chains, self._dimension = num_chains, density.dimension()
         self.cost = 30 * gradient_cost
@@ -88,9 +93,12 @@ class PlainRun:
     def _context(self) -> tuple[Density, Array]:
         return self._density, np.float64(self._options.target_accept_prob)
 
-    def _first_state(self, step: _Step) -> HMCState:
+    def _first_state(self, step: _Step, chain: int) -> HMCState:
         for reach in np.geomspace(2, 0.01, 20):
             position = self._rng.uniform(-reach, reach, self._dimension)
+            if self._modes:
+                mode = self._modes[chain % len(self._modes)]
+                position = mode.position + np.linalg.cholesky(mode.covariance) @ position
             state = to_numpy(_start(step, self._context, position, _keys(self._rng)))
             if np.isfinite(state.potential_energy) and np.isfinite(state.z_grad).all():
                 return state
@@ -99,7 +107,7 @@ class PlainRun:
     def warm_up(self, count: int | None, progress: Progress) -> int:
         count = _USUAL_WARM_UP if count is None else count
         step = _Step(count, self._options.max_tree_depth)
-        states = [self._first_state(step) for _ in range(self._num_chains)]
+        states = [self._first_state(step, chain) for chain in range(self._num_chains)]
         self._chains = Chains(step, states, self._rng, self.cost)
         if count:
             self._chains.advance(self._context, 1, "Warming up", progress, count)

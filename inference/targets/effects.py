@@ -1,6 +1,5 @@
 """The posterior of coefficients with group effects and smooths, as arrays for samplers."""
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -9,7 +8,6 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 import numpyro
-from numpyro.distributions import biject_to
 
 from priorly.models import (
     Array,
@@ -113,10 +111,7 @@ class EffectsTarget:
         )
         turns = arrangement.branches if len(arrangement.branches) > 1 else ()
         bundles = tuple(Bundles.of(factors[branch[0]], factors) for branch in turns)
-        sizes = {
-            name: math.prod(biject_to(prior.support).inverse_shape(prior.shape()))
-            for name, prior in model.inferred().items()
-        }
+        sizes = model.free_sizes()
         if term.prior.local() is not None:
             sizes["local"] = len(term.errors) - term.flats
         return cls(

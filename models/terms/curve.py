@@ -25,6 +25,10 @@ class Curve(Term):
         return self.weights_name, *self.hyperparameters()
 
     @property
+    def curves(self) -> tuple["Curve", ...]:
+        return (self,)
+
+    @property
     def num_weights(self) -> int:
         raise NotImplementedError
 

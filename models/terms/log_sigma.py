@@ -75,6 +75,10 @@ class LogSigma(Term):
     def hidden_variables(self) -> tuple[str, ...]:
         return sum((each.hidden_variables for each in self.smooths), ())
 
+    @property
+    def curves(self) -> tuple[Smooth, ...]:
+        return self.smooths
+
     def hyperparameters(self) -> dict[str, Hyperparameter]:
         return {k: v for each in self.smooths for k, v in each.hyperparameters().items()}
 
