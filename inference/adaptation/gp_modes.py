@@ -1,5 +1,6 @@
 """A GP's hyperparameters at a point: the posterior's modes, the MAP and the maximum likelihood."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import jax
@@ -53,7 +54,12 @@ def as_draws(values: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
 
 
 def _ascend(
-    objective: object, start: np.ndarray, units: np.ndarray, tolerance: float, reach: Array = np.inf
+    objective: object,
+    start: np.ndarray,
+    units: np.ndarray,
+    tolerance: float,
+    reach: Array = np.inf,
+    give_up: Callable[[np.ndarray, float], bool] = lambda scaled, value: False,
 ) -> tuple[np.ndarray, float]:
     if not len(start):
         return start, 0.0
@@ -63,7 +69,9 @@ def _ascend(
         return value, gradient * units
 
     bounds = list(zip(start / units - reach, start / units + reach, strict=True))
-    scaled, value = climb(density, start / units, tolerance=tolerance, bounds=bounds)
+    scaled, value = climb(
+        density, start / units, tolerance=tolerance, bounds=bounds, give_up=give_up
+    )
     return scaled * units, value
 
 
@@ -112,6 +120,21 @@ def modes_near(process: GPPosterior, starts: Starts, earlier: list[Mode]) -> lis
     return modes_from(process, starts, np.array([mode.position for mode in earlier]))
 
 
+def _highest(objective: object, starts: Starts, points: np.ndarray) -> np.ndarray:
+    first, top = _ascend(objective, points[0], starts.scale, 0.02)
+    # In prior sds. A period's peaks may lie very close together.
+    near = 0.4 * (1 - starts.marks("period"))
+
+    def is_bound_for_first(scaled: np.ndarray, value: float) -> bool:
+        return value < top and bool(np.all(np.abs(scaled - first / starts.scale) < near))
+
+    def end_from(start: np.ndarray) -> tuple[np.ndarray, float]:
+        return _ascend(objective, start, starts.scale, 0.02, give_up=is_bound_for_first)
+
+    best, _ = max([(first, top), *in_threads(end_from, points[1:])], key=lambda end: end[1])
+    return _ascend(objective, best, starts.scale, 1e-5)[0]
+
+
 def tune(
     process: GPPosterior, starts: Starts, with_prior: bool, also: np.ndarray | None = None
 ) -> tuple[dict[str, np.ndarray], GPPosterior]:
@@ -128,6 +151,5 @@ def tune(
         points = starts.everywhere(process, np.random.default_rng(0))
         if also is not None:
             points = np.vstack([also, points[: 1 if process.data.cost > 5e-3 else None]])
-        ends = in_threads(lambda start: _ascend(objective, start, starts.scale, 0.02), points)
-        position, _ = _ascend(objective, max(ends, key=lambda end: end[1])[0], starts.scale, 1e-5)
+        position = _highest(objective, starts, points)
     return values_at(process.model, position), process

@@ -225,7 +225,7 @@ class Sizing:
             predictor = Predictor.of(self.model, few, solver(*subset))
             return predictor.predict(X[new], weights[new], 0.5, "observation")
 
-        forms = (Covariance.padded, partial(data.on, kernel_of(self.model)))
+        forms: list[Callable] = [Covariance.padded, partial(data.on, kernel_of(self.model))]
         exact, approximate = in_threads(predicted, forms)
         return float(np.max(np.abs(approximate.mean - exact.mean) / exact.sd))
 
