@@ -30,6 +30,6 @@ def plan(
         return LinearPlan(model, rows, labels, summary)
     if structure == (GaussianProcess,):
         return ProcessPlan(model, rows, labels, approximation)
-    if MixedPlan.suits(model):
+    if MixedPlan.suits_rows(model, len(rows.X)):
         return (MixedGroupsPlan if GroupedPlan.suits(model) else MixedPlan)(model, rows, labels)
     return general

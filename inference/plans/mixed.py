@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from priorly.models import Coefficients, Curve, Group, InputError, Model, Offset
+from priorly.models import BasisProcess, Coefficients, Curve, Group, InputError, Model, Offset
 
 from ..adaptation.effects_start import NoStart
 from ..chains import Records
@@ -24,7 +24,12 @@ _HOPELESS = 0.02
 _MAX_PROPOSED = 7  # hyperparameters in one independent proposal
 _MAX_EFFECTS_A_ROW = 30  # since the compiled code grows with them
 _MANY_PARAMETERS = 200
+_NARROW = 150  # dense columns, through which a gradient is still cheap
 _STORED_VALUES = 2.7e8
+
+
+def _has_wide_process(target: EffectsTarget) -> bool:
+    return any(isinstance(k.term, BasisProcess) and k.size > _NARROW for k in target.factors)
 
 
 class _Attempts:
@@ -66,7 +71,7 @@ class _Attempts:
             joint = EffectsTarget.of(self._plan.model, self._plan.rows, np.inf)
             if joint.arrangement != run.target.arrangement:
                 return self._started(joint, self._sampler(joint))
-        elif self._is_auto and run.name == Gibbs.name:
+        elif self._is_auto and run.name == Gibbs.name and not _has_wide_process(run.target):
             return self._started(run.target, Hamiltonian())
         return None if run.is_retuned else run.retuned(records, diverges)
 
@@ -75,7 +80,7 @@ class MixedPlan(Plan):
     """Moves the effects of nested factors, the coefficients and their hyperparameters together."""
 
     @staticmethod
-    def suits(model: Model) -> bool:
+    def suits_rows(model: Model, num_rows: int) -> bool:
         first, *others = model.terms
         if not isinstance(first, Coefficients) or first.has_named_priors:
             return False
@@ -84,6 +89,9 @@ class MixedPlan(Plan):
         depth = sum(len(each.names) for each in others if isinstance(each, Group))
         # Without gradients through it, a larger factorisation is still quicker than NUTS.
         most = 2 * MAX_DENSE if integrates_out(model) else MAX_DENSE
+        # Few rows leave a surface's hyperparameters loose, and make NUTS's gradients cheap.
+        if any(isinstance(each, BasisProcess) for each in others):
+            most = min(most, max(_NARROW, num_rows // 2))
         is_known = bool(moved) and all(isinstance(each, Group | Curve) for each in moved)
         return is_known and width < most and depth <= _MAX_EFFECTS_A_ROW
 

@@ -138,11 +138,15 @@ class BasisProcess(Curve):
         return BasisShare(self.name, self.features, weights, inside=self.require_inside)
 
     def shortfalls(self, draws: Values) -> list[Shortfall]:
-        """Each product of sines adds to the posterior variance as much as the data determine it."""
+        """Each product of sines adds to the posterior variance as much as the data determine it.
+
+        It is each draw's share that is averaged. One draw in hundreds may take noise for function,
+        which adds much variance and hardly moves an interval.
+        """
         orders = all_orders(tuple(max(3 * count, 12) for count in self.counts))
         is_kept = np.zeros(orders[-1], bool)
         is_kept[tuple(self.basis.orders.T - 1)] = True
-        count, parts = len(draws[self.weights_name]), np.zeros(2)
+        count, shares = len(draws[self.weights_name]), []
         names = (*self.hyperparameters(), "sigma")
         wanted = {name: np.broadcast_to(draws.get(name, 1.0), count) for name in names}
         for draw in range(0, count, -(-count // 100)):
@@ -150,14 +154,14 @@ class BasisProcess(Curve):
             amplitude, lengthscales = self._kernel(values)
             precision = self.precision / values["sigma"] ** 2
             seen = visibility(orders, amplitude, lengthscales, precision)
-            parts += np.bincount(is_kept.ravel(), seen / (1 + seen) / BOX ** len(self.inputs), 2)
-            parts[1] += 1  # The intercept's.
+            parts = np.bincount(is_kept.ravel(), seen / (1 + seen) / BOX ** len(self.inputs), 2)
+            shares.append(parts[0] / (parts.sum() + 1))  # The 1 is the intercept's.
         problem = (
             "The basis of {where} is too coarse for the posterior's lengthscales, and leaves out "
             "{value:.0%} of the function's variance. Raise its k, as in "
             f"k={min(2 * max(self.counts), 400)}; transform a skewed input; or use GP()."
         )
-        share = parts[0] / parts.sum()
+        share = float(np.mean(shares))
         return [Shortfall(f"basis of {self.name}", share, _MAX_LEFT_OUT, self.name, problem)]
 
     @property
