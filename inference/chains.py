@@ -18,6 +18,7 @@ Records = dict[str, np.ndarray]
 # The records that are about the sampler: those that a fit keeps, and those that only tune it.
 STATS = ("diverging", "energy", "n_steps", "acceptance_rate", "invalid_proposals")
 TUNING = ("accepted", "position", "jumped", "probes", "probe_heights")
+_BRIEF_SECONDS = 0.1  # as `cost` counts them, which overstates the smallest steps
 
 
 class Step(Protocol):
@@ -59,7 +60,7 @@ class Chains:
         cost: float,
         more_noise: Callable[[np.random.Generator, int], dict] = lambda rng, count: {},
     ) -> None:
-        self._more_noise = more_noise
+        self._more_noise, self._cost = more_noise, cost
         self.step, self.states = step, list(states)
         self._rngs = rng.spawn(len(states))
         # Blocks are short enough to show progress and to heed an interrupt.
@@ -96,5 +97,6 @@ class Chains:
                 done[chain] += 1
                 progress(stage, sum(done) / (blocks * len(done)))
 
-        in_threads(run, range(len(self.states)), on_exit=stopped.set)
+        is_brief = self._cost * count * thin * len(self.states) < _BRIEF_SECONDS
+        in_threads(run, range(len(self.states)), stopped.set, is_brief)
         return found

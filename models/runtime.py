@@ -29,7 +29,7 @@ Array = Any
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_FEW_VALUES = 2048
+_FEW_VALUES, _BRIEF_VALUES = 2048, 200_000
 _TRACING = threading.RLock()
 # Our own threads fill the cores, so XLA's splitting of each loop among them only adds waiting.
 # Left to itself, it also uses only half of the widest vectors.
@@ -246,14 +246,16 @@ def in_threads(
     function: Callable[[Item], Result],
     items: Iterable[Item],
     on_exit: Callable[[], None] = lambda: None,
+    is_brief: bool = False,
 ) -> list[Result]:
     """Map over `items` on all cores. JAX's float64 switch is per thread, so each sets it.
 
-    `on_exit` lets long work stop early after an interrupt or an error.
+    `on_exit` lets long work stop early after an interrupt or an error. Work that `is_brief`, a
+    few milliseconds in all, stays on this thread, since handing it over would take longer.
     """
     items = list(items)
     scoped = numerics()(function)
-    if len(items) < 2:
+    if is_brief or len(items) < 2:
         return [scoped(item) for item in items]
     pool = ThreadPoolExecutor(min(len(items), core_count()))
     try:
@@ -320,5 +322,6 @@ def map_rows(function: Callable[..., Any], shared: Any, rows: Any, cost: float =
             found[at][block] = leaf[: block.stop - block.start]
         return tree
 
-    tree = in_threads(run, row_blocks(count, size))[0]
+    is_brief = not cost and count * width <= _BRIEF_VALUES
+    tree = in_threads(run, row_blocks(count, size), is_brief=is_brief)[0]
     return tree.unflatten(found[at] for at in sorted(found))
