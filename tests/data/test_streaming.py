@@ -17,6 +17,7 @@ from priorly.models import InputError
 
 FORMULAS = ["y ~ x + far", "y ~ a * x + center(far) + poly(z, 2) + bs(w, df=4)"]
 OPTIONS = {"missing": "drop", "weights": "w"}
+PLACES_OF_ROW_111 = {"csv": "row 111 ", "parquet": "row 111 ", "folder": "100.csv.*row 11 "}
 
 
 @pytest.fixture
@@ -110,15 +111,7 @@ def test_a_second_pass_is_made_only_for_levels_or_state(
     assert by_pass.is_monotonic_increasing.all()
 
 
-@pytest.mark.parametrize(
-    ("form", "place"),
-    [
-        ("csv", "row 111 "),
-        ("parquet", "row 111 "),
-        ("dask", "row 111 "),
-        ("folder", "100.csv.*row 11 "),
-    ],
-)
+@pytest.mark.parametrize(("form", "place"), [*PLACES_OF_ROW_111.items(), ("dask", "row 111 ")])
 def test_errors_name_the_true_row(table, tmp_path, small_chunks, form, place):
     table.loc[110, "z"] = np.inf
     source = dd.from_pandas(table, 5) if form == "dask" else save(table, tmp_path, form)
@@ -178,10 +171,15 @@ def test_a_cluster_reads_and_summarises_a_path(awkward, tmp_path, cluster, form)
     path, address = save(awkward, tmp_path, form), cluster.scheduler_address
     found = summarize(path, FORMULAS[1], scheduler=address, **OPTIONS)
     assert_same(found, summarize(awkward, FORMULAS[1], **OPTIONS))
-    # Whichever worker meets a gap first reports it, by its row in the whole table.
-    gaps = "|".join(map(str, np.flatnonzero(awkward["x"].isna()) + 1))
-    with pytest.raises(InputError, match=f"'x' is missing .* row ({gaps}) "):
-        summarize(path, "y ~ x", scheduler=address)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("form", "place"), PLACES_OF_ROW_111.items())
+def test_a_cluster_names_the_true_row(table, tmp_path, cluster, form, place):
+    # One fault only: of several, whichever worker is first reports its own.
+    table.loc[110, "z"] = np.nan
+    with pytest.raises(InputError, match=place):
+        summarize(save(table, tmp_path, form), "y ~ z", scheduler=cluster.scheduler_address)
 
 
 @pytest.mark.slow
