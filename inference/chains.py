@@ -2,7 +2,7 @@
 
 import functools
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any, Protocol
 
 import jax
@@ -67,7 +67,13 @@ class Chains:
         self._block = 500 if cost < 3e-5 else 250 if cost < 1e-4 else 50 if cost < 5e-3 else 10
 
     def advance(
-        self, context: Any, count: int, stage: str, progress: Progress, thin: int = 1
+        self,
+        context: Any,
+        count: int,
+        stage: str,
+        progress: Progress,
+        thin: int = 1,
+        without: Container[str] = (),
     ) -> Records:
         """Move every chain on, and return `count` records of each, one in every `thin`."""
         on_device = OnDevice.of(context)
@@ -89,6 +95,8 @@ class Chains:
                 first = (thin - 1 - done[chain] * self._block) % thin
                 kept = np.arange(first, length, thin)
                 for name, each in records.items():
+                    if name in without:
+                        continue
                     if name not in found:
                         shape = (len(done), count, *each.shape[1:])
                         found.setdefault(name, np.empty(shape, each.dtype))

@@ -14,7 +14,7 @@ from ..targets.effects import EffectsTarget, Unknowns
 from ..targets.factors import Factor
 from .modes import climb, covariance_at
 from .pseudo_data import Working, with_sums
-from .rough_modes import moved_to
+from .rough_modes import Guess, gentle_and_rough, moved_to
 from .skewed import Skewed
 
 _FIRST_DRAWS = 8
@@ -44,7 +44,7 @@ def _probe(
     return value, slope, unknowns, log_posterior, target.natural(unknowns)
 
 
-def _guesses(factor: Factor, size: float) -> list[dict[str, float]]:
+def _guesses(factor: Factor, size: float) -> list[Guess]:
     if isinstance(factor.term, Curve):
         return factor.term.guesses(size, factor.slopes.T)
     pairs = zip(factor.term.sd_names, factor.columns(), strict=True)
@@ -75,11 +75,10 @@ class Start:
         effects = tuple(np.zeros((each.count, each.size)) for each in target.factors)
         # Noise and each effect start at half of eta's spread.
         by_factor = [_guesses(each, spread / 2) for each in target.factors]
-        self._rougher = [guess for own in by_factor for guess in own[1:]]
-        guesses = {name: value for own in by_factor for name, value in own[0].items()}
         noise = spread / 2 * np.sqrt(np.mean(rows.size))
+        gentle, self._rougher = gentle_and_rough(by_factor, noise)
         origin = np.zeros(sum(map(len, target.places.values())))
-        position = moved_to(target.model, origin, guesses | {"sigma": noise})
+        position = moved_to(target.model, origin, gentle)
         self.jumps = [np.zeros((0, len(each))) for each in target.moved]
         self._held = Unknowns(position, np.zeros(len(rows.X)), effects)
         working = Working.first(target, position, noise if likelihood.has_sigma else 1.0)

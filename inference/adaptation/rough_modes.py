@@ -3,6 +3,8 @@
 A valley parts the two modes, and chains from random starts all fall into the gentle one.
 """
 
+from functools import partial
+
 import numpy as np
 from numpyro.distributions import biject_to
 
@@ -10,13 +12,15 @@ from priorly.models import Density, Model, Observed, to_numpy
 
 from .modes import Mode, climb, find_modes, value_and_gradient
 
+Guess = dict[str, float]  # hyperparameters, by name
+
 # Weighing a mode takes the whole matrix of its curvature.
 _MAX_DIMENSION = 3000
 # A mode within this of the best, in log mass, gets chains. If they cannot cross, R-hat says so.
 _RIVAL = 4.0
 
 
-def moved_to(model: Model, position: np.ndarray, guesses: dict[str, float]) -> np.ndarray:
+def moved_to(model: Model, position: np.ndarray, guesses: Guess) -> np.ndarray:
     """With these hyperparameters, where their priors allow it."""
     position, start = position.copy(), 0
     for name, size in model.free_sizes().items():
@@ -27,6 +31,12 @@ def moved_to(model: Model, position: np.ndarray, guesses: dict[str, float]) -> n
     return position
 
 
+def gentle_and_rough(by_term: list[list[Guess]], noise: float) -> tuple[Guess, list[Guess]]:
+    """Every term's first guess together, and each of the others alone."""
+    gentle = {name: value for own in by_term for name, value in own[0].items()}
+    return gentle | {"sigma": noise}, [guess for own in by_term for guess in own[1:]]
+
+
 def rough_modes(model: Model, rows: Observed, plain: Density) -> list[Mode]:
     """The modes that matter, or none if that is only the one that a gentle start leads to."""
     curves = [curve for term in model.terms for curve in term.curves]
@@ -34,11 +44,10 @@ def rough_modes(model: Model, rows: Observed, plain: Density) -> list[Mode]:
         return []
     size = (model.likelihood.typical(rows.y, rows.size)[1] or 1.0) / 2
     by_curve = [each.guesses(size, each.features(rows.X[:2000])) for each in curves]
-    gentle = {name: value for own in by_curve for name, value in own[0].items()}
-    gentle["sigma"] = size * np.sqrt(np.mean(rows.size))
+    gentle, rough = gentle_and_rough(by_curve, size * np.sqrt(np.mean(rows.size)))
     held = sum(model.free_sizes().values())
 
-    def start(guess: dict[str, float]) -> np.ndarray:
+    def start(guess: Guess) -> np.ndarray:
         """The weights go first, since without them a rough curve's sd would fall at once."""
         own = moved_to(model, np.zeros(held), gentle | guess)
 
@@ -48,11 +57,8 @@ def rough_modes(model: Model, rows: Observed, plain: Density) -> list[Mode]:
 
         return np.append(own, climb(density, np.zeros(dimension - held), tolerance=0.1)[0])
 
-    starts = np.array([start({}), *(start(guess) for own in by_curve for guess in own[1:])])
-    usual, modes = (find_modes(plain, each, np.ones(dimension)) for each in (starts[:1], starts))
+    usual, _ = climb(partial(value_and_gradient, plain), start({}), tolerance=0.03)
+    modes = find_modes(plain, np.array([usual, *map(start, rough)]), np.ones(dimension))
     modes = [each for each in modes if each.log_mass > modes[0].log_mass - _RIVAL]
-    is_usual = (
-        usual and np.abs(each.position - usual[0].position)[:held].max(initial=0) < 1
-        for each in modes
-    )
+    is_usual = (np.abs(each.position - usual)[:held].max(initial=0) < 1 for each in modes)
     return [] if all(is_usual) else modes

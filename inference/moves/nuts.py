@@ -28,12 +28,8 @@ class NUTSMove:
 
     def noise(self, context: Context, rng: np.random.Generator, count: int) -> Values:
         dimension = context.dimension + len(context.target.first_latent())
-        return {
-            "component": rng.random(count),
-            "shorten": rng.random(count),
-            "momentum": rng.standard_normal((count, dimension)),
-            "key": rng.integers(2**32, size=(count, 2), dtype=np.uint32),
-        }
+        choices = {"component": rng.random(count), "shorten": rng.random(count)}
+        return choices | trajectory_noise(rng, count, dimension)
 
     def __call__(self, context: Context, state: State, noise: Values) -> tuple[State, Values]:
         target = context.target
@@ -83,21 +79,47 @@ def nuts_move(
         # An occasional short step frees a chain from where the pseudo-data fit worst.
         step_size = jnp.where(noise["shorten"] < 0.1, step_size / 2, step_size)
         depth = jnp.minimum(jnp.ceil(jnp.log2(_LATENT_LENGTH / step_size + 1)).astype(int), depth)
-    start, leapfrog = velocity_verlet(potential, euclidean_kinetic_energy)
+    white = jnp.concatenate([jnp.zeros(size), latent])
+    start = (white, *jax.value_and_grad(potential)(white))
+    (white, energy, _), stats = trajectory(
+        potential, start, step_size, (depth, max_tree_depth), noise
+    )
+    moved, moved_latent = unwhitened(white)
+    return moved, moved_latent, -energy - log_share(moved), stats
+
+
+def trajectory(
+    potential: Callable[[Array], Array],
+    start: tuple[Array, Array, Array],
+    step_size: Array,
+    depths: tuple[Array, int],
+    noise: Values,
+) -> tuple[tuple[Array, Array, Array], Values]:
+    """From a white position with its potential and that's gradient, to another; and statistics.
+
+    `depths` are the most that this tree may have, and the most that any may.
+    """
+    begin, leapfrog = velocity_verlet(potential, euclidean_kinetic_energy)
     tree = build_tree(
         leapfrog,
         euclidean_kinetic_energy,
-        start(jnp.concatenate([jnp.zeros(size), latent]), noise["momentum"]),
-        jnp.ones(size + len(latent)),
+        begin(start[0], noise["momentum"], *start[1:]),
+        jnp.ones(len(start[0])),
         step_size,
         jax.random.wrap_key_data(noise["key"], impl="threefry2x32"),
-        max_tree_depth=(depth, max_tree_depth),
+        max_tree_depth=depths,
     )
-    moved, moved_latent = unwhitened(tree.z_proposal)
     stats = {
         "diverging": tree.diverging,
         "energy": tree.z_proposal_energy,
         "n_steps": tree.num_proposals,
         "acceptance_rate": tree.sum_accept_probs / tree.num_proposals,
     }
-    return moved, moved_latent, -tree.z_proposal_pe - log_share(moved), stats
+    return (tree.z_proposal, tree.z_proposal_pe, tree.z_proposal_grad), stats
+
+
+def trajectory_noise(rng: np.random.Generator, count: int, dimension: int) -> Values:
+    return {
+        "momentum": rng.standard_normal((count, dimension)),
+        "key": rng.integers(2**32, size=(count, 2), dtype=np.uint32),
+    }

@@ -1,26 +1,28 @@
-"""The last resort: NumPyro's NUTS, with NumPyro's adaptation, on any density.
+"""The last resort: NUTS on any density, with a step size and a metric that it learns in stages."""
 
-Hoffman and Gelman, "The No-U-Turn sampler".
-"""
-
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import cast
+from typing import NamedTuple, cast
 
+import jax.numpy as jnp
 import numpy as np
-import numpyro.infer
-from numpyro.infer.hmc import HMCState
+from numpyro.infer.hmc_util import dual_averaging
 
-from priorly.models import Array, Density, InputError, Values, compiled, to_numpy
+from priorly.models import Array, Density, InputError, Values, to_numpy
 
-from ..adaptation.modes import Mode
+from ..adaptation.metric import Metric
+from ..adaptation.modes import Mode, value_and_gradient
 from ..chains import Chains, Records
 from ..checks.convergence import MAX_DIVERGENT_SHARE
+from ..moves.nuts import trajectory, trajectory_noise
 from ..options import NUTS, Progress, Sampler
+from ..slicing import choose
 
-_MAX_DENSE_MASS = 100
-_USUAL_WARM_UP = 750
+# The usual lengths of the warm-up's stages. The metric is refitted between them.
+_STAGES = np.array([10, 10, 15, 25, 50, 100, 90])
+# Until it has a metric, a chain gains more from many short trajectories than from a few long ones.
+_EARLY_STAGES, _EARLY_DEPTH = 3, 6
+_average = dual_averaging()[1]
 
 
 def plain_options(sampler: Sampler, target_accept_prob: float = 0.9) -> NUTS:
@@ -29,44 +31,50 @@ def plain_options(sampler: Sampler, target_accept_prob: float = 0.9) -> NUTS:
     return cast(NUTS, sampler) if is_stated else NUTS(target_accept_prob, 10)
 
 
-def _keys(rng: np.random.Generator, *shape: int) -> np.ndarray:
-    return rng.integers(2**32, size=(*shape, 2), dtype=np.uint32)
+class _Context(NamedTuple):
+    density: Density
+    metric: Metric
+    target_accept_prob: Array
+    depth: Array
+    adapts: Array
+
+
+class _State(NamedTuple):
+    """`averaging` starts with the log of the step size to try, and that of the one to settle on."""
+
+    position: Array
+    log_density: Array
+    gradient: Array
+    averaging: tuple
+
+
+def _averaging_from(log_step_size: float) -> tuple:
+    own = np.float64(log_step_size)
+    return own, own, np.float64(0), np.int64(0), own + np.log(2)
 
 
 @dataclass(frozen=True)
 class _Step:
-    """Its context is the density, and the acceptance rate to tune for."""
-
-    num_warmup: int
     max_tree_depth: int
 
-    def started(self, context: tuple[Density, Array], position: Array, key: Array) -> tuple:
-        kernel = numpyro.infer.NUTS(
-            potential_fn=lambda at: -context[0].log_density(at),
-            dense_mass=len(position) <= _MAX_DENSE_MASS,
-            target_accept_prob=context[1],
-            max_tree_depth=self.max_tree_depth,
+    def noise(self, context: _Context, rng: np.random.Generator, count: int) -> Values:
+        return trajectory_noise(rng, count, len(context.metric.scales))
+
+    def __call__(self, context: _Context, state: _State, noise: Values) -> tuple[_State, Values]:
+        density, metric = context.density, context.metric
+        (white, potential, slope), stats = trajectory(
+            lambda white: -density.log_density(state.position + metric.step(white)),
+            (0 * state.position, -state.log_density, -metric.white_gradient(state.gradient)),
+            jnp.exp(jnp.where(context.adapts, *state.averaging[:2])),
+            (context.depth, self.max_tree_depth),
+            noise,
         )
-        return kernel, kernel.init(key, self.num_warmup, position, (), {})
-
-    def noise(self, context: tuple[Density, Array], rng: np.random.Generator, count: int) -> Values:
-        return {"key": _keys(rng, count)}
-
-    def __call__(self, context: tuple[Density, Array], state: HMCState, noise: Values) -> tuple:
-        kernel, _ = self.started(context, state.z, noise["key"])
-        state = kernel.sample(state._replace(rng_key=noise["key"]), (), {})
-        stats = {
-            "diverging": state.diverging,
-            "energy": state.energy,
-            "n_steps": state.num_steps,
-            "acceptance_rate": state.accept_prob,
-        }
-        return state, context[0].values(state.z) | stats
-
-
-@functools.partial(compiled, static=(0,))
-def _start(step: _Step, context: tuple[Density, Array], position: Array, key: Array) -> HMCState:
-    return step.started(context, position, key)[1]
+        position, gradient = state.position + metric.step(white), -metric.plain_gradient(slope)
+        tuned = _average(context.target_accept_prob - stats["acceptance_rate"], state.averaging)
+        state = _State(
+            position, -potential, gradient, choose(context.adapts, tuned, state.averaging)
+        )
+        return state, density.values(position) | stats | {"position": position, "slope": gradient}
 
 
 class PlainRun:
@@ -84,37 +92,52 @@ class PlainRun:
         rng: np.random.Generator,
         modes: Sequence[Mode] = (),
     ) -> None:
-        self._modes = modes
         self._density, self._options, self._rng = density, options, rng
-        self._num_chains, self._dimension = num_chains, density.dimension()
-        self.cost = 30 * gradient_cost
+        self._metric, self.cost = Metric.unit(density.dimension()), 30 * gradient_cost
+        near = [modes[chain % len(modes)] if modes else None for chain in range(num_chains)]
+        states = [self._first_state(each) for each in near]
+        self._chains = Chains(_Step(options.max_tree_depth), states, rng, self.cost)
 
-    @property
-    def _context(self) -> tuple[Density, Array]:
-        return self._density, np.float64(self._options.target_accept_prob)
-
-    def _first_state(self, step: _Step, chain: int) -> HMCState:
+    def _first_state(self, mode: Mode | None) -> _State:
         for reach in np.geomspace(2, 0.01, 20):
-            position = self._rng.uniform(-reach, reach, self._dimension)
-            if self._modes:
-                mode = self._modes[chain % len(self._modes)]
+            position = self._rng.uniform(-reach, reach, len(self._metric.scales))
+            if mode is not None:
                 position = mode.position + np.linalg.cholesky(mode.covariance) @ position
-            state = to_numpy(_start(step, self._context, position, _keys(self._rng)))
-            if np.isfinite(state.potential_energy) and np.isfinite(state.z_grad).all():
-                return state
+            height, gradient = to_numpy(value_and_gradient(self._density, position))
+            if np.isfinite(height) and np.isfinite(gradient).all():
+                return _State(position, height, gradient, _averaging_from(np.log(0.1)))
         raise InputError("The posterior density is not finite. Check the priors' units.")
 
+    def _context(self, adapts: bool, depth: float = np.inf) -> _Context:
+        target, depth = self._options.target_accept_prob, min(depth, self._options.max_tree_depth)
+        return _Context(
+            self._density, self._metric, np.float64(target), np.int64(depth), np.bool_(adapts)
+        )
+
+    def _pool_step_sizes(self) -> None:
+        states = self._chains.states
+        pooled = _averaging_from(np.median([each.averaging[1] for each in states]))
+        self._chains.states = [each._replace(averaging=pooled) for each in states]
+
     def warm_up(self, count: int | None, progress: Progress) -> int:
-        count = _USUAL_WARM_UP if count is None else count
-        step = _Step(count, self._options.max_tree_depth)
-        states = [self._first_state(step, chain) for chain in range(self._num_chains)]
-        self._chains = Chains(step, states, self._rng, self.cost)
-        if count:
-            self._chains.advance(self._context, 1, "Warming up", progress, count)
+        count = int(_STAGES.sum()) if count is None else count
+        lengths = np.diff(np.cumsum(_STAGES) * count // _STAGES.sum(), prepend=0)
+        for stage, length in enumerate(lengths):
+            if not length:
+                continue
+            context = self._context(True, _EARLY_DEPTH if stage < _EARLY_STAGES else np.inf)
+            records = self._chains.advance(context, length, "Warming up", progress)
+            if stage < len(lengths) - 1 and length >= 5:
+                later = (records[name][:, length // 4 :] for name in ("position", "slope"))
+                self._metric = self._metric.refitted(*later)
+            self._pool_step_sizes()
         return count
 
     def draw(self, count: int, thin: int, progress: Progress) -> Records:
-        return self._chains.advance(self._context, count, "Sampling", progress, thin)
+        context = self._context(adapts=False)
+        return self._chains.advance(
+            context, count, "Sampling", progress, thin, ("position", "slope")
+        )
 
     def improved(self, records: Records, efficiency: float) -> "PlainRun | None":
         if np.mean(records["diverging"]) <= MAX_DIVERGENT_SHARE:
