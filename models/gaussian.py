@@ -146,7 +146,10 @@ def _coloured_jvp(primals: tuple, tangents: tuple) -> tuple:
 
 
 class Conditioned(NamedTuple):
-    """A zero-mean GP given noisy values. `cross` is the prior covariance, known rows by new."""
+    """A zero-mean GP given noisy values. `cross` is the prior covariance, new rows by known.
+
+    Its transpose is LAPACK's layout, which halves the time of a prediction.
+    """
 
     factor: Array
     alpha: Array
@@ -159,18 +162,18 @@ class Conditioned(NamedTuple):
         return cls(factor, solve(factor, residual * real), real)
 
     def mean(self, cross: Array) -> Array:
-        return self.alpha @ cross
+        return cross @ self.alpha
 
     def less(self, simulated: Array) -> Array:
         """`alpha` for the known values less each column of `simulated`."""
         return self.alpha[:, None] - solve(self.factor, simulated * self.real[:, None])
 
     def explained(self, cross: Array) -> Array:
-        """V such that the data remove VᵀV from the prior covariance."""
-        return whiten(self.factor, cross * self.real[:, None])
+        """V such that the data remove VVᵀ from the prior covariance."""
+        return whiten(self.factor, (cross * self.real).T).T
 
     def variance(self, cross: Array, prior_variance: Array) -> Array:
-        return jnp.maximum(prior_variance - (self.explained(cross) ** 2).sum(axis=0), 0.0)
+        return jnp.maximum(prior_variance - (self.explained(cross) ** 2).sum(axis=1), 0.0)
 
     def leave_one_out(self) -> tuple[Array, Array]:
         """Each row's error and predictive variance, given all the other rows."""

@@ -12,6 +12,7 @@ from scipy import special
 from priorly.models import Density, map_rows, row_blocks
 
 from ..chains import STATS, TUNING, Records
+from ..thinning import evenly_spaced
 from .convergence import Labels, by_parameter, parameter_blocks, parameter_names
 from .verdict import Check
 
@@ -88,8 +89,7 @@ def spaced(draws: Records, total: int) -> Records:
     """About `total` of the draws, evenly spaced along each chain."""
     chains, count = next(iter(draws.values())).shape[:2]
     wanted = min(count, -(-total // chains))
-    index = np.arange(wanted) * count // wanted
-    return {name: values[:, index] for name, values in draws.items()}
+    return {name: values[:, evenly_spaced(count, wanted)] for name, values in draws.items()}
 
 
 def map_draws(function: Callable[..., Any], shared: Any, draws: Records, cost: float) -> Any:

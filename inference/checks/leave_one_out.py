@@ -62,7 +62,8 @@ def smoothed_loo(
     # The sum of weight times density, in units of `least`. Only smoothing moves a term from 1.
     log_total, pareto_k = np.full(rows, np.log(draws)), np.zeros(rows)
     # Where the weights hardly vary there is no tail to fit.
-    varied = np.flatnonzero(log_weights.min(axis=1) < -1e-2)
+    ranges = -log_weights.min(axis=1)
+    varied = np.flatnonzero(ranges > 1e-2)
     if len(varied) and draws >= FEWEST_DRAWS:
         # A rejected jump repeats its draw, and tied weights break the fit of their tail.
         untied = log_weights[varied]
@@ -72,6 +73,8 @@ def smoothed_loo(
         in_tail = special.logsumexp(smoothed - log_weights[tails], axis=1)
         log_total[varied] = np.logaddexp(np.log(draws - index.shape[1]), in_tail)
         log_weights[tails] = smoothed
+    # Weights within a factor of e of each other are sound, whatever shape a few of them suggest.
+    pareto_k[ranges < 1] = np.minimum(pareto_k[ranges < 1], MAX_PARETO_K)
     weights = np.exp(log_weights, out=log_weights)
     sums = weights.sum(axis=1)
     pit, *averages = (

@@ -129,6 +129,11 @@ class Plan:
         solver = Covariance.padded(rows.X, rows.y, rows.size) if self.model.row_variables else None
         return Predictor.of(self.model, draws, solver)
 
+    @property
+    def leave_one_out_draws(self) -> int | None:
+        """`most` for the predictor that leaves rows out, if it should not be the usual one."""
+        return None
+
     def log_likelihood(self, draws: Values) -> np.ndarray:
         """Of all the rows together, for each draw."""
         return map_rows(_log_likelihood, (self.model, self.rows), draws, self._gradient_cost)

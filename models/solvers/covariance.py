@@ -1,5 +1,8 @@
 """The exact solver for a GP: a Cholesky factor of the covariance of every row."""
 
+import math
+
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -26,11 +29,18 @@ def conditional_belief(
     joint: bool,
 ) -> Belief:
     part = kernel if term is None else kernel.terms()[term]
-    cross = part.covariance(known, new)
-    if not joint:
-        return Belief(conditioned.mean(cross), conditioned.variance(cross, part.variance(new)))
-    explained = conditioned.explained(cross)
-    return Belief(conditioned.mean(cross), part.covariance(new, new) - explained.T @ explained)
+    if joint:
+        cross = part.covariance(new, known)
+        explained = conditioned.explained(cross)
+        return Belief(conditioned.mean(cross), part.covariance(new, new) - explained @ explained.T)
+
+    def marginals(some: Array) -> Belief:
+        cross = part.covariance(some, known)
+        return Belief(conditioned.mean(cross), conditioned.variance(cross, part.variance(some)))
+
+    # So few rows at a time stay in the processor's cache.
+    blocks = new.reshape(-1, math.gcd(len(new), 128), new.shape[1])
+    return jax.tree.map(jnp.ravel, jax.lax.map(marginals, blocks))
 
 
 class Covariance(Observed):
@@ -82,7 +92,7 @@ class Covariance(Observed):
         return self.conditioned(kernel, values).less(prior + jnp.sqrt(noise)[:, None] * white)
 
     def path_features(self, kernel: Kernel, new: Array, term: int | None) -> Array:
-        return (kernel if term is None else kernel.terms()[term]).covariance(self.X, new).T
+        return (kernel if term is None else kernel.terms()[term]).covariance(new, self.X)
 
     def leave_one_out(self, kernel: Kernel, values: Values) -> Belief:
         """About f at each row, given all the other rows."""

@@ -220,4 +220,4 @@ class InducingPoints(NamedTuple):
         return conditioned.less(prior + gaussian.cholesky(noise) @ white)
 
     def path_features(self, kernel: Kernel, new: Array, term: int | None) -> Array:
-        return (kernel if term is None else kernel.terms()[term]).covariance(self.points, new).T
+        return (kernel if term is None else kernel.terms()[term]).covariance(new, self.points)

@@ -240,7 +240,9 @@ class Fit(Parameters, Effects):
 
     @cached_property
     def _loo(self) -> Loo:
-        values, method = self.plan.leave_one_out(self.predictor, observed(self.rows), self.seed)
+        most = self.plan.leave_one_out_draws
+        predictor = self.predictor if most is None else self.plan.predictor(self.pooled(), most)
+        values, method = self.plan.leave_one_out(predictor, observed(self.rows), self.seed)
         return Loo(values[0], values[1], values[2], self.num_rows, method, values[3])
 
     @numerics()
