@@ -57,6 +57,12 @@ def averaged(fit, table=TABLE, **changed):
 
 
 @pytest.fixture(scope="module")
+def curved():
+    formula = "y ~ s(x, k=5) + d * z + g + n + (0 + n | site)"
+    return priorly.fit(Linear(), TABLE, formula)
+
+
+@pytest.fixture(scope="module")
 def linear():
     return priorly.fit(Linear(), TABLE, "y ~ log(x) + d * z + g")
 
@@ -234,6 +240,13 @@ def test_an_effect_averages_over_the_rows_or_names_what_it_holds(logistic):
     assert_summarises(held, logistic.draws(typical).T)
     assert held.attrs["held"]["g"] == commonest
     assert f"g = {commonest}" in repr(held)
+
+
+@pytest.mark.parametrize("name", ["x", "z", "d", "g", "n"])
+def test_an_effect_is_the_mean_over_rows_whether_or_not_its_input_acts_apart(curved, name):
+    found = curved.effect(name).iloc[[0, -1]]
+    expected = [curved.predict(TABLE.assign(**{name: x}), of="mean")["mean"] for x in found.index]
+    assert_allclose(found["mean"], np.mean(expected, axis=1), atol=0.01)
 
 
 def test_a_fit_without_its_rows_needs_some(linear, tmp_path):

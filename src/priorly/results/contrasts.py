@@ -64,10 +64,11 @@ def _is_same_in_every_row(fit: "Fit", expected: Expectations, name: str, is_slop
     encoding = fit.encoding
     if not (fit.model.likelihood.is_additive and expected.inverse.is_linear):
         return False
-    if expected.is_process or any(name in block.sources for block in encoding.blocks):
+    if expected.is_process or not encoding.act_apart([name]):
         return False
     terms = [each.term for each in encoding.design.columns if name in each.sources]
-    return all(x.sources == (name,) and (x.is_column or not is_slope) for t in terms for x in t)
+    is_curved = any(name in block.sources for block in encoding.blocks)
+    return not is_slope or (not is_curved and all(x.is_column for term in terms for x in term))
 
 
 def _compared(means: np.ndarray, kind: str, is_slope: bool) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The mean response along one input, with the others averaged over or held."""
 
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -68,7 +69,15 @@ def _averaged(
     grid = index.to_frame(index=False)
     change = Levels({x: as_held(encoding.inputs[x], grid[x]) for x in names})
     selection = expected.selection(fit.shape, change.width)
-    found, levels = averages(encoding, expected, change, selection, averaged.population)[..., 0], {}
+    mean = partial(averages, encoding, expected, selection=selection)
+    if expected.is_sum and not expected.is_process and encoding.act_apart(names):
+        # Every row's curve has one shape, so the rows give only its height.
+        first = Levels({name: each[:1] for name, each in change.values.items()})
+        found = mean(change, population=averaged.population.first_row())
+        found += mean(first, population=averaged.population) - found[:1]
+    else:
+        found = mean(change, population=averaged.population)
+    found, levels = found[..., 0], {}
     if fit.model.likelihood.response == "ordered":
         assert scores is not None
         found = chances(found)

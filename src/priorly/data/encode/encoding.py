@@ -1,5 +1,6 @@
 """How rows become numbers, frozen at training so that new rows are encoded alike."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -162,6 +163,12 @@ class Encoding:
     def has_random_slope(self, name: str) -> bool:
         """Whether this input's effect varies between groups."""
         return any(block.kind == "group" and name in block.sources for block in self.blocks)
+
+    def act_apart(self, names: Collection[str]) -> bool:
+        """Whether no term joins these inputs to any other, or to groups."""
+        parts = [*self.sources, *(block.sources for block in self.blocks)]
+        joined = {x for part in parts if set(part) & set(names) for x in part}
+        return joined <= set(names) and not any(map(self.has_random_slope, names))
 
     def matrix(self, new: object) -> np.ndarray:
         """Encode every row. A table is matched by name; an array has `inputs` in order."""
