@@ -24,6 +24,10 @@ class Belief(NamedTuple):
     mean: Array
     spread: Array
 
+    def at(self, rows: slice | np.ndarray) -> "Belief":
+        """Of a belief that is draws by rows."""
+        return Belief(*(each if each is None else each[:, rows] for each in self))
+
 
 class Solver(Protocol):
     """Observations of f under Gaussian noise. `values` has `mean`, and `sigma` unless it is 1."""

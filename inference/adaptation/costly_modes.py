@@ -50,10 +50,7 @@ class CostlyDensity:
         return positions[finite], heights[finite], gradients[finite]
 
     def _is_known(self, position: np.ndarray, height: float) -> bool:
-        """Whether it is near a known mode, and as high as that mode's shape predicts."""
-        gaps = ((x.squared_distance(position), x.log_density - height) for x in self.modes)
-        size = len(position)
-        return any(squared < 4 + size and abs(drop - squared / 2) < 1.5 for squared, drop in gaps)
+        return any(mode.explains(position, height) for mode in self.modes)
 
     def _is_bound_for_known(self, position: np.ndarray, height: float) -> bool:
         """Whether it is almost as high as a known mode, with much the same hyperparameters.

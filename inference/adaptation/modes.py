@@ -26,6 +26,11 @@ class Mode(NamedTuple):
         offset = position - self.position
         return float(offset @ np.linalg.solve(self.covariance, offset))
 
+    def explains(self, position: np.ndarray, height: float) -> bool:
+        """Whether a point is near, and as high as this shape predicts."""
+        squared = self.squared_distance(position)
+        return squared < 4 + len(position) and abs(self.log_density - height - squared / 2) < 1.5
+
 
 def climb(
     value_and_grad: ValueAndGradient,
@@ -96,11 +101,7 @@ def find_modes(target: Any, starts: np.ndarray, units: np.ndarray) -> list[Mode]
         return value, gradient * units
 
     def known(position: np.ndarray, value: float) -> bool:
-        """Whether a point is near a known mode, and as high as that mode's shape predicts."""
-        gaps = ((mode.squared_distance(position), mode.log_density - value) for mode in modes)
-        return any(
-            squared < 4 + len(units) and abs(drop - squared / 2) < 1.5 for squared, drop in gaps
-        )
+        return any(mode.explains(position, value) for mode in modes)
 
     def search(start: np.ndarray) -> Mode | None:
         position, value = climb(density, start / units, tolerance=0.03, give_up=known)

@@ -65,7 +65,7 @@ class _Step:
         (white, potential, slope), stats = trajectory(
             lambda white: -density.log_density(state.position + metric.step(white)),
             (0 * state.position, -state.log_density, -metric.white_gradient(state.gradient)),
-            jnp.exp(jnp.where(context.adapts, *state.averaging[:2])),
+            jnp.exp(jnp.where(context.adapts, state.averaging[0], state.averaging[1])),
             (context.depth, self.max_tree_depth),
             noise,
         )

@@ -1,6 +1,7 @@
 """Predictive distributions: for each row, a mixture over posterior draws or quadrature nodes."""
 
 import numbers
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,6 +10,10 @@ import scipy
 from scipy import special
 
 from ..errors import InputError
+
+# Below this share of the noise variance, the uncertainty about eta counts as Gaussian. That moves
+# an interval by less than its Monte Carlo error.
+_SLIGHT = 0.05
 
 
 class Prediction(NamedTuple):
@@ -118,6 +123,34 @@ class Components:
 
     def prediction(self, prob: float) -> Prediction:
         return Prediction(self.mean, self.sd, *map(self.quantile, interval_ends(prob)))
+
+
+class GaussianNoise(NamedTuple):
+    """Over draws of sigma: its variance, a low one, and how many sds its interval reaches."""
+
+    variance: np.ndarray
+    low_variance: float
+    reach: np.ndarray
+
+    @classmethod
+    def of(cls, sigma: np.ndarray, prob: float) -> "GaussianNoise":
+        noise = Components.equal(np.zeros_like(sigma, dtype=float), sigma)
+        reach = noise.quantile(interval_ends(prob)[1]) / noise.sd
+        return cls(noise.sd**2, float(np.quantile(sigma, 0.1)) ** 2, reach)
+
+    def around(
+        self,
+        mean: np.ndarray,
+        variance: np.ndarray,
+        weights: np.ndarray,
+        exactly: Callable[[np.ndarray], Prediction],
+    ) -> Prediction:
+        """From the moments of eta, or `exactly` for the rows where that is too uncertain."""
+        sd = np.sqrt(variance + self.variance / weights)
+        found = np.array([mean, sd, mean - self.reach * sd, mean + self.reach * sd])
+        if len(uncertain := np.flatnonzero(~(variance <= _SLIGHT * self.low_variance / weights))):
+            found[:, uncertain] = exactly(uncertain)
+        return Prediction(*found)
 
 
 def variance_factor(df: float) -> float:

@@ -1,9 +1,9 @@
 """Predictions for any model, as a mixture over posterior draws or quadrature nodes."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Literal, TypeVar
+from typing import Literal, TypeVar, cast
 
 import numpy as np
 from scipy import special
@@ -15,7 +15,7 @@ from ..likelihoods import Likelihood
 from ..model import Model
 from ..process import Belief, Solver
 from ..runtime import Array, in_threads, map_rows, padded_rows, row_blocks
-from .mixtures import Components, Prediction, interval_ends
+from .mixtures import Components, GaussianNoise, Prediction
 from .responses import filled, observation_ends, of_levels
 from .selection import Selection, add_noise
 from .shares import Share
@@ -24,9 +24,6 @@ Target = Literal["observation", "mean", "latent"]
 Result = TypeVar("Result")
 
 _HERMITE_NODES, _HERMITE_WEIGHTS = np.polynomial.hermite_e.hermegauss(32)
-# Below this share of the noise variance, the uncertainty about eta counts as Gaussian. That moves
-# an interval by less than its Monte Carlo error, and spares a pass over the draws.
-_SLIGHT = 0.05
 
 
 def _log_density(
@@ -123,8 +120,7 @@ class Predictor:
             whole = belief_at(block)
 
             def some(rows: slice, whole: Belief = whole, start: int = block.start) -> Result:
-                part = Belief(*(each if each is None else each[:, rows] for each in whole))
-                return use(part, slice(start + rows.start, start + rows.stop))
+                return use(whole.at(rows), slice(start + rows.start, start + rows.stop))
 
             yield from in_threads(some, row_blocks(block.stop - block.start, few))
 
@@ -142,31 +138,48 @@ class Predictor:
     def predict(
         self, X: np.ndarray, size: np.ndarray, prob: float, of: Target, component: str | None = None
     ) -> Prediction:
-        def exactly(X: np.ndarray, size: np.ndarray) -> Prediction:
-            def summarise(belief: Belief, rows: slice) -> Prediction:
-                own = self.sizes(X[rows], size[rows]) if of == "observation" else size[rows]
-                return self.summarised(belief, own, prob, of)
+        def summarise(belief: Belief, rows: slice) -> Prediction:
+            own = self.sizes(X[rows], size[rows]) if of == "observation" else size[rows]
+            return self.summarised(belief, own, prob, of)
 
-            return Prediction.joined(list(self._over_beliefs(X, component, summarise)))
+        has_equal_draws = self.weights is None and np.isinf(self.df)
+        if (
+            of == "observation"
+            and self.likelihood.is_gaussian
+            and has_equal_draws
+            and self.log_sigma is None
+        ):
+            return Prediction.joined(list(self._noisy_predictions(X, size, prob)))
+        return Prediction.joined(list(self._over_beliefs(X, component, summarise)))
 
-        is_noisy = of == "observation" and self.likelihood.is_gaussian
-        is_simple = len(self.shares) == 1 and self.log_sigma is None
-        if not (is_noisy and is_simple) or self.shares[0].moments(X[:0]) is None:
-            return exactly(X, size)
-        noise = Components.equal(np.zeros((self.count, 1)), self.values["sigma"])
-        reach = noise.quantile(interval_ends(prob)[1]) / noise.sd
+    def _noisy_predictions(
+        self, X: np.ndarray, size: np.ndarray, prob: float
+    ) -> Iterable[Prediction]:
+        """Under Gaussian noise of one sigma. Only the uncertain rows need the whole mixture."""
+        noise = GaussianNoise.of(self.values["sigma"], prob)
 
-        def by_moments(block: slice) -> Prediction:
-            moments, noise_variance = self.shares[0].moments(X[block]), noise.sd**2 / size[block]
-            assert moments is not None
-            mean, sd = moments.mean, np.sqrt(moments.spread + noise_variance)
-            result = np.array([mean, sd, mean - reach * sd, mean + reach * sd])
-            uncertain = np.flatnonzero(moments.spread > _SLIGHT * noise_variance)
-            result[:, uncertain] = exactly(X[block][uncertain], size[block][uncertain])
-            return Prediction(*result)
+        def from_belief(belief: Belief, own: np.ndarray) -> Prediction:
+            def exactly(rows: np.ndarray) -> Prediction:
+                return self._mixture(belief.at(rows), own[rows]).prediction(prob)
 
-        blocks = row_blocks(len(X), np.clip(len(X) // 8, 32, 4096))
-        return Prediction.joined(in_threads(by_moments, blocks))
+            within = 0.0 if belief.spread is None else belief.spread.mean(axis=0)
+            return noise.around(
+                belief.mean.mean(axis=0), belief.mean.var(axis=0) + within, own, exactly
+            )
+
+        def from_draws(X: np.ndarray, own: np.ndarray) -> Iterator[Prediction]:
+            return self._over_beliefs(X, None, lambda belief, rows: from_belief(belief, own[rows]))
+
+        def from_moments(block: slice) -> Prediction:
+            def exactly(rows: np.ndarray) -> Prediction:
+                return Prediction.joined(list(from_draws(X[block][rows], size[block][rows])))
+
+            mean, variance = cast(Belief, self.shares[0].moments(X[block]))
+            return noise.around(mean, variance, size[block], exactly)
+
+        if len(self.shares) > 1 or self.shares[0].moments(X[:0]) is None:
+            return from_draws(X, size)
+        return in_threads(from_moments, row_blocks(len(X), np.clip(len(X) // 8, 32, 4096)))
 
     def summarised(self, belief: Belief, size: np.ndarray, prob: float, of: Target) -> Prediction:
         likelihood, (mean, variance), values = self.likelihood, belief, self.values

@@ -69,7 +69,7 @@ class ProcessShare(Share):
     def belief(self, X: np.ndarray, component: str | None) -> Belief:
         marginals, shared = _Marginals(self._term(component)), (self._process, padded_rows(X))
         belief = map_rows(marginals, shared, self._draws, self._process.data.cost)
-        return jax.tree.map(lambda each: each[:, : len(X)], belief)
+        return belief.at(slice(len(X)))
 
     def joint(self, X: np.ndarray) -> Belief:
         """The mean and full covariance of f under the first draw."""
@@ -114,4 +114,4 @@ class ProcessShare(Share):
             mean, variance = self.belief(X, None)
             left = np.maximum(1 - variance / noise, 1e-3)
             belief = Belief(y - (y - mean) / left, variance / left)
-        return lambda rows: jax.tree.map(lambda each: each[:, rows], belief)
+        return belief.at

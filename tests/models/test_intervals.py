@@ -6,6 +6,7 @@ from scipy import special, stats
 
 from priorly import likelihoods as lk
 from priorly.models import Belief, Predictor
+from priorly.models.prediction.basis_share import BasisShare
 
 RNG = np.random.default_rng(0)
 ETA = np.array([-3, 0, 1, 4.0]) + np.array([1, 0.05, 0.5, 0.3]) * RNG.normal(size=(4000, 4))
@@ -35,6 +36,19 @@ def test_each_end_is_the_mixtures_quantile(likelihood, theirs):
     for end, prob in ((found.lower, 0.05), (found.upper, 0.95)):
         assert np.all(theirs.cdf(end).mean(axis=0) > prob - error)
         assert np.all(theirs.cdf(end - step).mean(axis=0) < prob + error)
+
+
+@pytest.mark.parametrize("sigma", [np.sqrt(SHAPE), np.where(SHAPE > 13, 1, 0.01)])
+def test_gaussian_noise_gives_the_mixtures_quantiles_however_slight_the_doubt(sigma):
+    """The second sigma has a rare mode that holds nearly all of its variance."""
+    weights = np.exp(ETA[:, 2:3])
+    X = np.geomspace(1e-4, 10, 30)[:, None] / weights.std()
+    share = BasisShare("skewed", lambda X: X, weights)
+    predictor = Predictor(lk.Gaussian(), (share,), {"sigma": sigma}, len(sigma))
+    found = predictor.predict(X, np.ones(30), 0.9, "observation")
+    for end, prob in ((found.lower, 0.05), (found.upper, 0.95)):
+        reached = stats.norm.cdf(end, weights @ X.T, sigma).mean(axis=0)
+        np.testing.assert_allclose(reached, prob, atol=np.sqrt(0.05 * 0.95 / 4000))
 
 
 def test_one_draw_gives_the_distributions_own_quantiles():
