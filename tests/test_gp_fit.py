@@ -224,7 +224,8 @@ def test_growing_data_compiles_only_at_a_new_size(fit, compilations):
         pytest.param(
             "concrete", "compressive_strength ~ .", "gaussian", 1, marks=pytest.mark.study
         ),
-        ("coal_binned", "count ~ day_centre", "poisson", 1),
+        ("coal_binned", "count ~ day_centre", "poisson", 3),
+        pytest.param("coal_binned", "count ~ day_centre", "poisson", 1, marks=pytest.mark.study),
     ],
 )
 def test_defaults_pass_on_real_tables(name, formula, likelihood, step):
