@@ -73,8 +73,6 @@ class Metric(NamedTuple):
         stretches = _spreads(x[is_held_out] @ directions.T, g[is_held_out] @ directions.T, 1.0)
         metric = self.unit(len(scales))._replace(scales=scales)
         kept = np.argsort(-np.abs(np.log(stretches)))[: len(metric.stretches)]
-        metric.directions[: len(kept)], metric.stretches[: len(kept)] = (
-            directions[kept],
-            stretches[kept],
-        )
+        metric.directions[: len(kept)] = directions[kept]
+        metric.stretches[: len(kept)] = stretches[kept]
         return metric

@@ -72,7 +72,7 @@ def _log_likelihood(problem: tuple[Model, Observed], values: Values) -> Array:
 
 
 class Plan:
-    """NumPyro's NUTS on the plain model. A subclass is a faster way to the same posterior."""
+    """NUTS on the plain model. A subclass is a faster way to the same posterior."""
 
     samplers: tuple[str, ...] = ("nuts",)
     # Set by `sample`, if it replaces the rows by something smaller.

@@ -22,6 +22,8 @@ from ..slicing import choose
 _STAGES = np.array([10, 10, 15, 25, 50, 100, 90])
 # Until it has a metric, a chain gains more from many short trajectories than from a few long ones.
 _EARLY_STAGES, _EARLY_DEPTH = 3, 6
+# Records for the metric, under names that no site can have.
+_TRAIL = ("(position)", "(gradient)")
 _average = dual_averaging()[1]
 
 
@@ -74,7 +76,8 @@ class _Step:
         state = _State(
             position, -potential, gradient, choose(context.adapts, tuned, state.averaging)
         )
-        return state, density.values(position) | stats | {"position": position, "slope": gradient}
+        trail = dict(zip(_TRAIL, (position, gradient), strict=True))
+        return state, density.values(position) | stats | trail
 
 
 class PlainRun:
@@ -128,16 +131,14 @@ class PlainRun:
             context = self._context(True, _EARLY_DEPTH if stage < _EARLY_STAGES else np.inf)
             records = self._chains.advance(context, length, "Warming up", progress)
             if stage < len(lengths) - 1 and length >= 5:
-                later = (records[name][:, length // 4 :] for name in ("position", "slope"))
+                later = (records[name][:, length // 4 :] for name in _TRAIL)
                 self._metric = self._metric.refitted(*later)
             self._pool_step_sizes()
         return count
 
     def draw(self, count: int, thin: int, progress: Progress) -> Records:
         context = self._context(adapts=False)
-        return self._chains.advance(
-            context, count, "Sampling", progress, thin, ("position", "slope")
-        )
+        return self._chains.advance(context, count, "Sampling", progress, thin, _TRAIL)
 
     def improved(self, records: Records, efficiency: float) -> "PlainRun | None":
         if np.mean(records["diverging"]) <= MAX_DIVERGENT_SHARE:
