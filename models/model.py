@@ -130,6 +130,11 @@ class Term:
         return {}
 
     @property
+    def is_fixed(self) -> bool:
+        """Whether it has no unknowns, other than any hyperparameters."""
+        return False
+
+    @property
     def gradient_cost(self) -> float:
         """Rough seconds for one gradient, beyond a pass over its columns."""
         return 0.0

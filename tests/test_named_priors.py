@@ -51,6 +51,12 @@ def test_the_other_coefficients_keep_their_prior(key):
     assert np.allclose(covariance(priors={key: dist.Normal(1, 0.5)}), expected)
 
 
+@pytest.mark.parametrize("formula", ["y ~ a", "y ~ a + offset(b)"])
+def test_a_model_with_nothing_unknown_is_refused(formula):
+    with pytest.raises(InputError, match="Every parameter is fixed"):
+        priorly.fit(Linear(sigma=1, priors={"coef": 1, "intercept": 0}), TABLE, formula)
+
+
 def test_a_fixed_coefficient_is_no_stuck_chain_and_survives_saving(tmp_path):
     model = Linear(priors={"coef[b]": 0.5, "coef[a]": dist.Normal(1, 0.5)})
     fit = priorly.load(priorly.fit(model, TABLE, "y ~ a + b").save(tmp_path / "fit.nc"))

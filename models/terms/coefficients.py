@@ -126,6 +126,11 @@ class Coefficients(Term):
         level = None if self.intercept is None else self.intercept.prior
         return bool(self.named) or not (level is None or type(level) is dist.Normal)
 
+    @property
+    def is_fixed(self) -> bool:
+        has_intercept = self.intercept is not None and not self.intercept.is_fixed
+        return not (len(self.errors) or self.named or has_intercept)
+
     def with_priors(self, named: NamedPriors, columns: Columns) -> "Coefficients":
         scales = {k: positive_prior(k, v, (), named) for k, v in self.scales(None).stated().items()}
         term = replace(self, prior=replace(self.prior, **scales))  # type: ignore[type-var]

@@ -25,6 +25,10 @@ class Offset(Term):
     def hyperparameters(self) -> dict[str, Hyperparameter]:
         return {}
 
+    @property
+    def is_fixed(self) -> bool:
+        return True
+
     def sample(self, scope: Scope) -> Array:
         return scope.rows.X[:, self.column]
 

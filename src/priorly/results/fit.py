@@ -67,6 +67,10 @@ class Fit(Parameters, Effects):
 
     @classmethod
     def of(cls, problem: Problem, settings: Settings) -> "Fit":
+        if not problem.model.inferred() and all(term.is_fixed for term in problem.model.terms):
+            raise InputError(
+                "Every parameter is fixed, so there is nothing to sample. Give one a distribution."
+            )
         plan = problem.plan()
         own = replace(settings, seed=problem.seed_for(settings.seed))
         fit = cls(problem, plan.sample(own), settings.seed)
