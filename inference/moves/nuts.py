@@ -95,7 +95,7 @@ def trajectory(
     depths: tuple[Array, int],
     noise: Values,
 ) -> tuple[tuple[Array, Array, Array], Values]:
-    """From a white position with its potential and that's gradient, to another; and statistics.
+    """From a white position, its potential and its gradient, to the next three; and statistics.
 
     `depths` are the most that this tree may have, and the most that any may.
     """

@@ -138,18 +138,18 @@ class Predictor:
     def predict(
         self, X: np.ndarray, size: np.ndarray, prob: float, of: Target, component: str | None = None
     ) -> Prediction:
+        is_noisy = of == "observation" and self.likelihood.is_gaussian and self.log_sigma is None
+        if is_noisy and self.weights is None and np.isinf(self.df):
+            return Prediction.joined(list(self._noisy_predictions(X, size, prob)))
+        return self._from_mixtures(X, size, prob, of, component)
+
+    def _from_mixtures(
+        self, X: np.ndarray, size: np.ndarray, prob: float, of: Target, component: str | None = None
+    ) -> Prediction:
         def summarise(belief: Belief, rows: slice) -> Prediction:
             own = self.sizes(X[rows], size[rows]) if of == "observation" else size[rows]
             return self.summarised(belief, own, prob, of)
 
-        has_equal_draws = self.weights is None and np.isinf(self.df)
-        if (
-            of == "observation"
-            and self.likelihood.is_gaussian
-            and has_equal_draws
-            and self.log_sigma is None
-        ):
-            return Prediction.joined(list(self._noisy_predictions(X, size, prob)))
         return Prediction.joined(list(self._over_beliefs(X, component, summarise)))
 
     def _noisy_predictions(
@@ -158,27 +158,23 @@ class Predictor:
         """Under Gaussian noise of one sigma. Only the uncertain rows need the whole mixture."""
         noise = GaussianNoise.of(self.values["sigma"], prob)
 
-        def from_belief(belief: Belief, own: np.ndarray) -> Prediction:
+        def from_belief(belief: Belief, block: slice) -> Prediction:
             def exactly(rows: np.ndarray) -> Prediction:
-                return self._mixture(belief.at(rows), own[rows]).prediction(prob)
+                return self._mixture(belief.at(rows), size[block][rows]).prediction(prob)
 
             within = 0.0 if belief.spread is None else belief.spread.mean(axis=0)
-            return noise.around(
-                belief.mean.mean(axis=0), belief.mean.var(axis=0) + within, own, exactly
-            )
-
-        def from_draws(X: np.ndarray, own: np.ndarray) -> Iterator[Prediction]:
-            return self._over_beliefs(X, None, lambda belief, rows: from_belief(belief, own[rows]))
+            variance = belief.mean.var(axis=0) + within
+            return noise.around(belief.mean.mean(axis=0), variance, size[block], exactly)
 
         def from_moments(block: slice) -> Prediction:
             def exactly(rows: np.ndarray) -> Prediction:
-                return Prediction.joined(list(from_draws(X[block][rows], size[block][rows])))
+                return self._from_mixtures(X[block][rows], size[block][rows], prob, "observation")
 
             mean, variance = cast(Belief, self.shares[0].moments(X[block]))
             return noise.around(mean, variance, size[block], exactly)
 
         if len(self.shares) > 1 or self.shares[0].moments(X[:0]) is None:
-            return from_draws(X, size)
+            return self._over_beliefs(X, None, from_belief)
         return in_threads(from_moments, row_blocks(len(X), np.clip(len(X) // 8, 32, 4096)))
 
     def summarised(self, belief: Belief, size: np.ndarray, prob: float, of: Target) -> Prediction:

@@ -279,8 +279,8 @@ class BasisFunctions(NamedTuple):
         if WHITE_WEIGHTS in values:
             return Belief(features @ values[WHITE_WEIGHTS], None)
         *_, precision, white = self._regression(kernel, values)
-        root = gaussian.whiten(gaussian.cholesky(precision), features.T).T
-        return Belief(features @ white, root @ root.T if joint else (root**2).sum(axis=1))
+        root = gaussian.whiten(gaussian.cholesky(precision), features.T)
+        return Belief(features @ white, root.T @ root if joint else (root**2).sum(axis=0))
 
     @property
     def path_points(self) -> tuple[np.ndarray, int]:
